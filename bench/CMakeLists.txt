@@ -1,0 +1,15 @@
+find_package(benchmark REQUIRED)
+
+foreach(workload chain logsumexp rosenbrock logistic mlp scalar)
+    xgrad_program(bench_${workload} ${workload}.cpp)
+    target_link_libraries(bench_${workload} PRIVATE benchmark::benchmark)
+endforeach()
+
+# The scalar statement's peer.
+find_path(XGRAD_ADOLC_INCLUDE_DIR adolc/adolc.h)
+find_library(XGRAD_ADOLC_LIBRARY adolc)
+if(XGRAD_ADOLC_INCLUDE_DIR AND XGRAD_ADOLC_LIBRARY)
+    xgrad_program(bench_scalar_adolc scalar_adolc.cpp)
+    target_include_directories(bench_scalar_adolc SYSTEM PRIVATE ${XGRAD_ADOLC_INCLUDE_DIR})
+    target_link_libraries(bench_scalar_adolc PRIVATE benchmark::benchmark ${XGRAD_ADOLC_LIBRARY})
+endif()

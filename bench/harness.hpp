@@ -1,0 +1,53 @@
+// What the benchmarks share: their sizes from the command line, and the timing of one step.
+#pragma once
+
+#include <benchmark/benchmark.h>
+
+#include <cstdint>
+#include <exception>
+#include <iostream>
+#include <sstream>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+using Sizes = std::vector<std::int64_t>;
+
+/// Times `step`, which computes a loss and all its gradients and returns the loss.
+template <class Step>
+void time_step(benchmark::State& state, Step step) {
+    double loss = 0;
+    for ([[maybe_unused]] auto iteration : state) {
+        loss = step();
+        benchmark::DoNotOptimize(&loss);
+    }
+    state.counters["loss"] = loss;
+}
+
+/// Usage: `program [SIZExSIZE...] [Google Benchmark's flags]`.
+inline int run(int argc, char** argv, const char* name, Sizes sizes,
+               void (*workload)(benchmark::State&, const Sizes&)) try {
+    benchmark::Initialize(&argc, argv);
+    if (argc > 1) {
+        std::istringstream text(argv[1]);
+        bool valid = argc == 2;
+        for (std::int64_t& size : sizes) {
+            valid =
+                valid && (&size == sizes.data() || text.get() == 'x') && text >> size && size > 0;
+        }
+        if (!valid || !text.eof()) {
+            std::cerr << name << ": expected " << sizes.size() << " positive sizes joined by x\n";
+            return 2;
+        }
+    }
+    benchmark::RegisterBenchmark(name, workload, sizes)->Unit(benchmark::kMicrosecond);
+    benchmark::RunSpecifiedBenchmarks();
+    benchmark::Shutdown();
+    return 0;
+} catch (const std::exception& error) {
+    std::cerr << name << ": " << error.what() << '\n';
+    return 1;
+}
+
+}  // namespace bench

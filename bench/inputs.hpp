@@ -1,0 +1,23 @@
+// The workloads' inputs, the same numbers as peers.py makes.
+#pragma once
+
+#include <xgrad/xgrad.hpp>
+
+#include <cmath>
+#include <vector>
+
+namespace bench {
+
+/// Input number `k` of a workload.
+template <class T>
+xg::Tensor<T> fill(const xg::Shape& shape, int k, double scale = 1) {
+    std::vector<T> values(static_cast<std::size_t>(shape.elements()));
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        const auto cycle = static_cast<double>(i % 1013);
+        values[i] = static_cast<T>(
+            scale * std::sin(0.7 * static_cast<double>(i) + 1e-3 * cycle * cycle + k));
+    }
+    return {shape, values};
+}
+
+}  // namespace bench

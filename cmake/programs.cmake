@@ -1,0 +1,18 @@
+# How xgrad's own tests, examples and benchmarks are built. None of this reaches a host.
+
+find_program(XGRAD_CCACHE ccache)
+
+function(xgrad_own_target target)
+    target_link_libraries(${target} PRIVATE xgrad::xgrad)
+    target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
+                           $<$<BOOL:${XGRAD_WERROR}>:-Werror>)
+    set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+    if(XGRAD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+        set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER ${XGRAD_CCACHE})
+    endif()
+endfunction()
+
+function(xgrad_program target)
+    add_executable(${target} ${ARGN})
+    xgrad_own_target(${target})
+endfunction()

@@ -1,0 +1,58 @@
+# Finds what xgrad stands on, for its own build and for hosts of an installed copy alike. Defines
+# the target xgrad::dependencies, or says in xgrad_missing what to install.
+#
+# The header-only libraries are found by their headers: their own CMake packages pin one another's
+# versions and add compiler flags that a host did not ask for.
+
+set(xgrad_missing "")
+if(TARGET xgrad::dependencies)
+    return()
+endif()
+
+set(xgrad_include_dirs "")
+function(xgrad_find_headers variable header debian conda)
+    find_path(${variable} NAMES ${header})
+    if(${variable})
+        set(xgrad_include_dirs ${xgrad_include_dirs} ${${variable}} PARENT_SCOPE)
+    else()
+        set(xgrad_missing
+            "${xgrad_missing}xgrad needs ${conda}: install ${debian}, or ${conda} from conda-forge.\n"
+            PARENT_SCOPE)
+    endif()
+endfunction()
+
+xgrad_find_headers(XGRAD_XTENSOR_INCLUDE_DIR xtensor.hpp libxtensor-dev xtensor)
+xgrad_find_headers(XGRAD_XTL_INCLUDE_DIR xtl/xtl_config.hpp xtl-dev xtl)
+xgrad_find_headers(XGRAD_XSIMD_INCLUDE_DIR xsimd/xsimd.hpp libxsimd-dev xsimd)
+xgrad_find_headers(XGRAD_XTENSOR_BLAS_INCLUDE_DIR xtensor-blas/xblas_config.hpp
+                   libxtensor-blas-dev xtensor-blas)
+
+# OpenBLAS, unless the host chose a vendor or has only another.
+if(NOT TARGET BLAS::BLAS AND NOT DEFINED BLA_VENDOR)
+    set(BLA_VENDOR OpenBLAS)
+    find_package(BLAS QUIET)
+    unset(BLA_VENDOR)
+endif()
+if(NOT TARGET BLAS::BLAS)
+    find_package(BLAS QUIET)
+endif()
+if(NOT TARGET BLAS::BLAS)
+    string(APPEND xgrad_missing
+           "xgrad needs a BLAS: install libopenblas-dev, or openblas from conda-forge.\n")
+endif()
+if(xgrad_missing)
+    return()
+endif()
+
+add_library(xgrad::dependencies INTERFACE IMPORTED)
+list(REMOVE_DUPLICATES xgrad_include_dirs)
+target_include_directories(xgrad::dependencies INTERFACE ${xgrad_include_dirs})
+find_package(Threads REQUIRED)
+target_link_libraries(xgrad::dependencies INTERFACE BLAS::BLAS Threads::Threads)
+
+if(XGRAD_OPENMP OR NOT DEFINED XGRAD_OPENMP)
+    find_package(OpenMP QUIET COMPONENTS CXX)
+    if(TARGET OpenMP::OpenMP_CXX)
+        target_link_libraries(xgrad::dependencies INTERFACE OpenMP::OpenMP_CXX)
+    endif()
+endif()

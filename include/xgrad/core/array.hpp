@@ -1,0 +1,87 @@
+// Array: the shared, untyped header behind Tensors, Vars and gradients.
+#pragma once
+
+#include <xgrad/core/device.hpp>
+#include <xgrad/core/layout.hpp>
+#include <xgrad/core/pooled.hpp>
+
+namespace xg::detail {
+
+/// A layout and the memory it describes. Neither changes while the array has two owners, so a
+/// handle is one pointer and a snapshot is one count.
+struct Array : Counted {
+    Dtype dtype = Dtype::float32;
+    bool borrowed = false;  // the memory is the host's
+    pool::Lane lane = pool::Lane::passing;
+    std::size_t bytes = sizeof(Array);
+    Array* owner = nullptr;  // of the memory, if this is a view
+    void* memory = nullptr;  // the first element
+    Layout layout;
+
+    template <class T>
+    T* data() const {
+        return static_cast<T*>(memory);
+    }
+
+    const Shape& shape() const { return layout.shape; }
+    Index size() const { return layout.size; }
+
+    /// Whether a write can be seen by nobody else.
+    bool writable() const { return unique() && owner == nullptr && !borrowed; }
+
+    [[gnu::noinline]] static void release(Array* array) noexcept {
+        while (array != nullptr && array->drop()) {
+            Array* owner = array->owner;
+            pool::deallocate(array, array->bytes, array->lane);
+            array = owner;
+        }
+    }
+};
+
+using ArrayRef = Ref<Array>;
+
+/// Elements follow the header in the same block, at the pool's alignment.
+inline constexpr std::size_t array_header_bytes = (sizeof(Array) + 63) / 64 * 64;
+
+/// A header alone, for memory that lies elsewhere.
+inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
+    return ArrayRef::adopt(new (pool::allocate(sizeof(Array)))
+                               Array{{}, dtype, false, {}, sizeof(Array), nullptr, memory, layout});
+}
+
+/// An uninitialised row-major array. `op` names the caller if the size is refused.
+template <Element T, class Device>
+[[gnu::noinline]] ArrayRef allocate(std::string_view op, const Shape& shape,
+                                    pool::Lane lane = pool::Lane::passing) {
+    static_assert(std::same_as<Device, Cpu>, "xgrad has no back end for this device");
+    const auto size = static_cast<std::size_t>(checked_size(op, shape));
+    const std::size_t bytes = array_header_bytes + size * sizeof(T);
+    auto* block = static_cast<std::byte*>(pool::allocate(bytes, lane));
+    return ArrayRef::adopt(new (block) Array{{},
+                                             dtype_of<T>,
+                                             false,
+                                             lane,
+                                             bytes,
+                                             nullptr,
+                                             block + array_header_bytes,
+                                             dense_layout(shape)});
+}
+
+/// A view that keeps `base`'s memory alive.
+template <Element T>
+ArrayRef make_view(Array& base, const Layout& layout) {
+    ArrayRef view = make_header(layout, base.data<T>() + layout.offset, base.dtype);
+    view->layout.offset = 0;
+    view->owner = ArrayRef::share(base.owner != nullptr ? base.owner : &base).leak();
+    return view;
+}
+
+/// What a default-constructed or moved-from handle holds: shape `[0]`.
+template <Element T>
+Array& empty_array() {
+    static T element{};
+    static Array array{{}, dtype_of<T>, true, {}, 0, nullptr, &element, dense_layout({0})};
+    return array;
+}
+
+}  // namespace xg::detail

@@ -1,0 +1,112 @@
+// Functions that make Tensors: constants, ranges, and views of the host's memory.
+#pragma once
+
+#include <xgrad/core/tensor.hpp>
+
+namespace xg {
+
+/// The order of a borrowed array's elements in memory.
+enum class Order : std::uint8_t { row_major, col_major };
+inline constexpr Order row_major = Order::row_major;
+inline constexpr Order col_major = Order::col_major;
+
+}  // namespace xg
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// A Tensor whose element i, in row-major order, is `next(i)`.
+template <class T, class Device, class F>
+Tensor<T, Device> generate(std::string_view op, const Shape& shape, F next) {
+    ArrayRef array = allocate<T, Device>(op, shape);
+    T* out = array->data<T>();
+    for (Index i = 0, size = array->size(); i < size; ++i) {
+        out[i] = static_cast<T>(next(i));
+    }
+    return Access::make<Tensor<T, Device>>(std::move(array));
+}
+
+template <Element T>
+Tensor<T> borrow_layout(const T* data, const Layout& layout) {
+    if (data == nullptr && layout.size > 0) {
+        fail<ShapeError>({"borrow: shape ", layout.shape, " needs memory, got a null pointer"});
+    }
+    ArrayRef array = make_header(layout, const_cast<T*>(data), dtype_of<T>);
+    array->borrowed = true;
+    return Access::make<Tensor<T>>(std::move(array));
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// Every element is `value`. Like all factories, `ShapeError` for a negative or overflowing size.
+template <class T, class Device = Cpu>
+Tensor<T, Device> full(const Shape& shape, detail::Arithmetic auto value) {
+    return detail::Access::make<Tensor<T, Device>>(
+        detail::filled<T, Device>("full", shape, detail::convert<T>(value)));
+}
+
+template <class T, class Device = Cpu>
+Tensor<T, Device> zeros(const Shape& shape) {
+    return detail::Access::make<Tensor<T, Device>>(detail::filled<T, Device>("zeros", shape, 0));
+}
+
+template <class T, class Device = Cpu>
+Tensor<T, Device> ones(const Shape& shape) {
+    return detail::Access::make<Tensor<T, Device>>(detail::filled<T, Device>("ones", shape, 1));
+}
+
+/// A Tensor of zeros with the shape, type and device of a Tensor, Var or expression.
+template <detail::Native A>
+auto zeros_like(const A& like) {
+    return zeros<typename A::value_type, typename A::device_type>(like.shape());
+}
+
+/// As `zeros_like`, with ones.
+template <detail::Native A>
+auto ones_like(const A& like) {
+    return ones<typename A::value_type, typename A::device_type>(like.shape());
+}
+
+/// `[n]`: 0, 1, ..., n - 1.
+template <class T, class Device = Cpu>
+Tensor<T, Device> arange(detail::Integer n) {
+    return detail::generate<T, Device>("arange", {n}, [](detail::Index i) { return i; });
+}
+
+/// The identity matrix, `[n, n]`.
+template <class T, class Device = Cpu>
+Tensor<T, Device> eye(detail::Integer n) {
+    return detail::generate<T, Device>("eye", {n, n},
+                                       [n](detail::Index i) { return i % (n + 1) == 0; });
+}
+
+/// A Tensor on the host's memory, without a copy. xgrad never writes to that memory, which must
+/// stay alive and unchanged until the Tensor, and any backward that needs it, is done with.
+template <detail::Element T>
+Tensor<T> borrow(const T* data, const Shape& shape, Order order = row_major) {
+    detail::checked_size("borrow", shape);
+    detail::Layout layout = detail::dense_layout(shape);
+    if (order == col_major) {
+        detail::Index stride = 1;
+        for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+            layout.strides[axis] = stride;
+            stride *= layout.extent(axis);
+        }
+        layout.refresh();
+    }
+    return detail::borrow_layout(data, layout);
+}
+
+/// Borrows an xtensor container, adaptor or strided view.
+template <detail::XtensorStrided E>
+auto borrow(E&& array) {
+    using Plain = std::remove_cvref_t<E>;
+    static_assert(
+        std::is_lvalue_reference_v<E> || !std::same_as<Plain, typename Plain::temporary_type>,
+        "borrow would outlive this temporary array: construct a Tensor to copy it");
+    const Plain& source = array;
+    return detail::borrow_layout(source.data() + source.data_offset(), detail::layout_of(source));
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,175 @@
+// The number types that ops run on: a SIMD pack for arrays, and one lane for scalars.
+#pragma once
+
+#include <xgrad/core/config.hpp>
+#include <xgrad/core/device.hpp>
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+
+// GCC 12 warns of uninitialised values inside its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#include <xsimd/xsimd.hpp>
+
+namespace xg::detail::simd::inline XGRAD_ISA {
+
+template <Real T, bool wide>
+struct Number;
+
+/// The result of a comparison, lane by lane.
+template <Real T, bool wide>
+struct Mask {
+    using number_type = Number<T, wide>;
+    std::conditional_t<wide, xsimd::batch_bool<T>, bool> lanes;
+
+    friend Mask operator&&(Mask a, Mask b) { return Mask(a.lanes & b.lanes); }
+    friend Mask operator||(Mask a, Mask b) { return Mask(a.lanes | b.lanes); }
+    friend Mask operator!(Mask a) { return Mask(!a.lanes); }
+
+    explicit Mask(decltype(lanes) value) : lanes(value) {}
+};
+
+/// Literals convert to T on contact, so `0.5 * x` stays in float where a raw float would not.
+template <Real T, bool wide>
+struct Number {
+    using value_type = T;
+    using mask_type = Mask<T, wide>;
+    using Register = std::conditional_t<wide, xsimd::batch<T>, T>;
+    static constexpr std::int64_t width = sizeof(Register) / sizeof(T);
+
+    Register lanes;
+
+    Number() = default;
+    template <Arithmetic V>
+    Number(V value) : lanes(static_cast<T>(value)) {}
+    Number(xsimd::batch<T> value)
+        requires wide
+        : lanes(value) {}
+
+    static Number load(const T* from) {
+        if constexpr (wide) {
+            return Register::load_unaligned(from);
+        } else {
+            return *from;
+        }
+    }
+
+    void store(T* to) const {
+        if constexpr (wide) {
+            lanes.store_unaligned(to);
+        } else {
+            *to = lanes;
+        }
+    }
+
+    friend Number operator+(Number a, Number b) { return a.lanes + b.lanes; }
+    friend Number operator-(Number a, Number b) { return a.lanes - b.lanes; }
+    friend Number operator*(Number a, Number b) { return a.lanes * b.lanes; }
+    friend Number operator/(Number a, Number b) { return a.lanes / b.lanes; }
+    friend Number operator+(Number a) { return a; }
+    friend Number operator-(Number a) {
+        // Some xsimd versions negate as 0 - x, which loses the sign of zero.
+        if constexpr (wide) {
+            return a.lanes ^ Register(T{-0.0});
+        } else {
+            return -a.lanes;
+        }
+    }
+
+    Number& operator+=(Number b) { return *this = *this + b; }
+    Number& operator-=(Number b) { return *this = *this - b; }
+    Number& operator*=(Number b) { return *this = *this * b; }
+    Number& operator/=(Number b) { return *this = *this / b; }
+
+    friend mask_type operator<(Number a, Number b) { return mask_type(a.lanes < b.lanes); }
+    friend mask_type operator<=(Number a, Number b) { return mask_type(a.lanes <= b.lanes); }
+    friend mask_type operator>(Number a, Number b) { return b < a; }
+    friend mask_type operator>=(Number a, Number b) { return b <= a; }
+    friend mask_type operator==(Number a, Number b) { return mask_type(a.lanes == b.lanes); }
+    // xsimd 8's own != is false for a NaN.
+    friend mask_type operator!=(Number a, Number b) { return !(a == b); }
+};
+
+template <Real T>
+using Pack = Number<T, true>;
+
+template <Real T>
+using Scalar = Number<T, false>;
+
+template <Real T, bool wide>
+Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a,
+                       typename Mask<T, wide>::number_type b) {
+    if constexpr (wide) {
+        return xsimd::select(mask.lanes, a.lanes, b.lanes);
+    } else {
+        return mask.lanes ? a : b;
+    }
+}
+
+template <Real T>
+Pack<T> abs(Pack<T> a) {
+    return xsimd::abs(a.lanes);
+}
+
+template <Real T>
+Pack<T> sqrt(Pack<T> a) {
+    return xsimd::sqrt(a.lanes);
+}
+
+template <Real T>
+bool any(Mask<T, true> mask) {
+    return xsimd::any(mask.lanes);
+}
+
+/// a·b + c, in one rounding where the hardware has it.
+template <Real T>
+Pack<T> fma(Pack<T> a, std::type_identity_t<Pack<T>> b, std::type_identity_t<Pack<T>> c) {
+    return xsimd::fma(a.lanes, b.lanes, c.lanes);
+}
+
+/// `a`, negated where the sign bit of `sign` is set.
+template <Real T>
+Pack<T> flip_sign(Pack<T> a, Pack<T> sign) {
+    return a.lanes ^ (sign.lanes & xsimd::batch<T>(T{-0.0}));
+}
+
+/// The bits of each lane, shifted left.
+template <Real T>
+Pack<T> shift_bits(Pack<T> a, int count) {
+    using Bits = xsimd::batch<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+    return std::bit_cast<xsimd::batch<T>>(std::bit_cast<Bits>(a.lanes) << count);
+}
+
+/// Lane i is `f` of lane i of every argument.
+template <class F, Real T, class... More>
+Pack<T> per_lane(F f, Pack<T> first, More... more) {
+    using Lanes = std::array<T, Pack<T>::width>;
+    const auto spill = [](Pack<T> pack) {
+        Lanes lanes;
+        pack.store(lanes.data());
+        return lanes;
+    };
+    return [&](Lanes result, const auto&... others) {
+        for (std::size_t i = 0; i < result.size(); ++i) {
+            result[i] = f(result[i], others[i]...);
+        }
+        return Pack<T>::load(result.data());
+    }(spill(first), spill(more)...);
+}
+
+}  // namespace xg::detail::simd::inline XGRAD_ISA
+
+#pragma GCC diagnostic pop
+
+namespace xg::detail::inline XGRAD_ISA {
+using simd::Pack;
+using simd::Scalar;
+}  // namespace xg::detail::inline XGRAD_ISA

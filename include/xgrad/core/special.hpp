@@ -1,0 +1,110 @@
+// pow, hypot, floor, and the error and gamma functions on packs.
+//
+// Where xsimd's version is tens of ulp off (pow, double erf) or can hang (lgamma), the C library
+// is called lane by lane.
+#pragma once
+
+#include <xgrad/core/exponential.hpp>
+
+namespace xg::detail::simd::inline XGRAD_ISA {
+
+template <Real T>
+Pack<T> floor(Pack<T> x) {
+    // Without SSE4.1, xsimd goes through an integer and loses the sign of zero.
+    return select(x == 0, x, xsimd::floor(x.lanes));
+}
+
+/// Whole powers from -1 to 4 are multiplied out; the other lanes call the C library.
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> pow(Pack<T> x, Pack<T> p) {
+    const Pack<T> square = x * x;
+    Pack<T> y = select(p == 0, 1, select(p == 1, x, select(p == 2, square, square * x)));
+    const auto done = p == 0 || p == 1 || p == 2 || p == 3;
+    if (!any(!done)) {
+        return y;
+    }
+    y = select(p == 4, square * square, select(p == -1, 1 / x, y));
+    const auto left = !(done || p == 4 || p == -1);
+    if (!any(left)) {
+        return y;
+    }
+    return select(left, per_lane([](T a, T b) { return std::pow(a, b); }, x, p), y);
+}
+
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> hypot(Pack<T> a, Pack<T> b) {
+    constexpr T large = by_type<T>(0x1p50F, 0x1p450);
+    constexpr T shrink = by_type<T>(0x1p-90F, 0x1p-700);
+    constexpr T infinity = std::numeric_limits<T>::infinity();
+    const Pack<T> size = abs(a) + abs(b);
+    const Pack<T> scale = select(size > large, shrink, select(size < 1 / large, 1 / shrink, 1));
+    const Pack<T> x = a * scale;
+    const Pack<T> y = b * scale;
+    return select(abs(a) == infinity || abs(b) == infinity, infinity,
+                  sqrt(fma(x, x, y * y)) / scale);
+}
+
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> erf(Pack<T> x) {
+    if constexpr (sizeof(T) == 4) {
+        return select(abs(x) > 4, flip_sign(Pack<T>(1), x), xsimd::erf(x.lanes));
+    } else {
+        return per_lane([](T a) { return std::erf(a); }, x);
+    }
+}
+
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> erfc(Pack<T> x) {
+    return per_lane([](T a) { return std::erfc(a); }, x);
+}
+
+/// log|Γ(x)|, without the write to the global `signgam` that `std::lgamma` makes.
+template <Real T>
+T log_gamma(T x) {
+#ifdef __GLIBC__
+    int sign = 0;
+    return static_cast<T>(::lgamma_r(static_cast<double>(x), &sign));
+#else
+    return std::lgamma(x);
+#endif
+}
+
+/// ψ(x), the derivative of lgamma. It is ∓inf at ±0 and NaN at the other poles.
+template <Real T>
+T digamma(T argument) {
+    auto x = static_cast<double>(argument);
+    double sum = 0;
+    if (x < 0) {
+        // ψ(x) = ψ(1 - x) - π/tan(πx), with x reduced first so that the tangent stays accurate.
+        const double fraction = x - std::round(x);
+        if (fraction == 0 || std::isnan(fraction)) {
+            return std::numeric_limits<T>::quiet_NaN();
+        }
+        sum = -std::numbers::pi / std::tan(std::numbers::pi * fraction);
+        x = 1 - x;
+    }
+    while (x < 12) {  // ψ(x) = ψ(x + 1) - 1/x
+        sum -= 1 / x;
+        x += 1;
+    }
+    // ψ(x) ~ log x - 1/(2x) - Σ B₂ₖ/(2k·x²ᵏ)
+    const double z = 1 / (x * x);
+    double series = 0;
+    for (const double term :
+         {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12}) {
+        series = (series + term) * z;
+    }
+    return static_cast<T>(sum + std::log(x) - 0.5 / x - series);
+}
+
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> lgamma(Pack<T> x) {
+    return per_lane([](T a) { return log_gamma(a); }, x);
+}
+
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> digamma(Pack<T> x) {
+    return per_lane([](T a) { return digamma(a); }, x);
+}
+
+}  // namespace xg::detail::simd::inline XGRAD_ISA

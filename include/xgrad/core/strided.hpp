@@ -1,0 +1,188 @@
+// Reading a strided or broadcast array in the row-major order of a loop.
+#pragma once
+
+#include <xgrad/core/array.hpp>
+#include <xgrad/core/number.hpp>
+
+#include <algorithm>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// How one array is visited by a loop: its axes, innermost first, with neighbours merged wherever
+/// one stride serves both. There are always at least two, padded with extent 1.
+struct Walk {
+    std::size_t rank;
+    Strides extents;
+    Strides strides;
+
+    Walk() = default;
+
+    /// `layout` must broadcast to `loop`, which must not be empty.
+    [[gnu::noinline]] Walk(const Layout& layout, const Shape& loop)
+        : rank(0), extents{1, 1}, strides{} {
+        for (std::size_t back = 1; back <= loop.rank(); ++back) {
+            const Index extent = *(loop.end() - back);
+            if (extent == 1) {
+                continue;
+            }
+            const bool repeats = back > layout.rank() || layout.extent(layout.rank() - back) == 1;
+            const Index stride = repeats ? 0 : layout.strides[layout.rank() - back];
+            if (rank > 0 && stride == strides[rank - 1] * extents[rank - 1]) {
+                extents[rank - 1] *= extent;
+            } else {
+                extents[rank] = extent;
+                strides[rank++] = stride;
+            }
+        }
+        rank = std::max<std::size_t>(rank, 2);
+    }
+
+    /// The number of steps after which the walk starts over.
+    Index period() const {
+        Index steps = 1;
+        Index period = 1;
+        for (std::size_t axis = 0; axis < rank; ++axis) {
+            steps *= extents[axis];
+            period = strides[axis] != 0 ? steps : period;
+        }
+        return period;
+    }
+};
+
+/// Splits steps `[begin, begin + count)` of a walk into blocks of its two innermost axes:
+/// `for (Block b(walk, begin, count); b.rows > 0; b.advance())`.
+class Block {
+public:
+    Index offset = 0;  // of the block's first element in the array
+    Index done = 0;    // steps before the block
+    Index rows = 0;
+    Index length = 0;
+
+    [[gnu::noinline]] Block(const Walk& walk, Index begin, Index count)
+        : walk_(walk), count_(count) {
+        for (std::size_t axis = 0; begin > 0; ++axis) {
+            position_[axis] = begin % walk.extents[axis];
+            begin /= walk.extents[axis];
+            offset += position_[axis] * walk.strides[axis];
+        }
+        measure();
+    }
+
+    [[gnu::noinline]] void advance() {
+        done += rows * length;
+        if (done == count_) {
+            rows = 0;
+            return;
+        }
+        offset += rows * walk_.strides[1] - position_[0] * walk_.strides[0];
+        position_[0] = 0;
+        position_[1] += rows;
+        for (std::size_t axis = 1; position_[axis] == walk_.extents[axis]; ++axis) {
+            offset += walk_.strides[axis + 1] - position_[axis] * walk_.strides[axis];
+            position_[axis] = 0;
+            ++position_[axis + 1];
+        }
+        measure();
+    }
+
+private:
+    void measure() {
+        const Index left = count_ - done;
+        length = std::min(walk_.extents[0] - position_[0], left);
+        rows = length == walk_.extents[0] ? walk_.extents[1] - position_[1] : 1;
+        if (rows * length > left) {
+            rows = left / length;
+        }
+    }
+
+    const Walk& walk_;
+    Index count_;
+    Strides position_{};
+};
+
+template <Element T>
+[[gnu::noinline]] void fill(T* to, Index count, T value) {
+    if constexpr (Real<T>) {
+        constexpr Index width = Pack<T>::width;
+        if (count >= width) {
+            for (Index i = 0; i < count - width; i += width) {
+                Pack<T>(value).store(to + i);
+            }
+            Pack<T>(value).store(to + count - width);
+            return;
+        }
+    }
+    std::fill_n(to, count, value);
+}
+
+/// Writes `from[row * stride]` `length` times for each row, with nothing written past `end`.
+template <Element T>
+void repeat_each(const T* from, Index stride, Index rows, Index length, T* to, const T* end) {
+    for (Index row = 0; row < rows; ++row, to += length) {
+        if constexpr (Real<T>) {
+            // A short row takes one store, whose excess the following rows overwrite.
+            if (length <= Pack<T>::width && end - to >= Pack<T>::width) {
+                Pack<T>(from[row * stride]).store(to);
+                continue;
+            }
+        }
+        fill(to, length, from[row * stride]);
+    }
+}
+
+/// Copies steps `[begin, begin + count)` of a walk over `data` into `to`.
+template <Element T>
+[[gnu::noinline]] void gather(const T* data, const Walk& walk, Index begin, Index count, T* to) {
+    const Index step = walk.strides[0];
+    for (Block block(walk, begin, count); block.rows > 0; block.advance()) {
+        const T* from = data + block.offset;
+        T* out = to + block.done;
+        if (step == 0) {
+            repeat_each(from, walk.strides[1], block.rows, block.length, out, to + count);
+            continue;
+        }
+        for (Index row = 0; row < block.rows; ++row, out += block.length) {
+            const T* in = from + row * walk.strides[1];
+            if (step == 1 && block.length > 8) {
+                std::copy_n(in, block.length, out);
+            } else {
+                for (Index i = 0; i < block.length; ++i) {
+                    out[i] = in[i * step];
+                }
+            }
+        }
+    }
+}
+
+/// Copies an array's elements in row-major order.
+template <Element T>
+void copy_out(const T* data, const Layout& layout, T* to) {
+    if (layout.dense) {
+        std::copy_n(data, layout.size, to);
+    } else {
+        gather(data, Walk(layout, layout.shape), 0, layout.size, to);
+    }
+}
+
+/// A row-major copy that nobody else holds.
+template <Element T, class Device>
+[[gnu::noinline]] ArrayRef clone(const Array& array) {
+    ArrayRef copy = allocate<T, Device>("copy", array.shape());
+    copy_out(array.data<const T>(), array.layout, copy->data<T>());
+    return copy;
+}
+
+/// The array itself if it is row-major, else a copy that is.
+template <Element T, class Device>
+ArrayRef contiguous(Array& array) {
+    return array.layout.dense ? ArrayRef::share(&array) : clone<T, Device>(array);
+}
+
+template <Element T, class Device>
+[[gnu::noinline]] ArrayRef filled(std::string_view op, const Shape& shape, T value) {
+    ArrayRef array = allocate<T, Device>(op, shape);
+    fill(array->data<T>(), array->size(), value);
+    return array;
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,230 @@
+// Tensor: plain data with value semantics and O(1) copies.
+#pragma once
+
+#include <xgrad/core/strided.hpp>
+#include <xgrad/core/xtensor.hpp>
+
+#include <ostream>
+#include <span>
+#include <vector>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// The door through which the library reaches the private parts of its public types.
+struct Access {
+    template <class A>
+    static Array& array(const A& a) {
+        return a.array();
+    }
+
+    template <class A>
+    static const Shape& shape(const A& a) {
+        return a.stored_shape();
+    }
+
+    template <class A>
+    static auto& parts(A& a) {
+        return a.parts_;
+    }
+
+    template <class A, class... Parts>
+    static A make(Parts&&... parts) {
+        return A(Access{}, std::forward<Parts>(parts)...);
+    }
+};
+
+struct ShapedTag {};
+
+/// The shape queries that Tensors, Vars and expressions share.
+template <class Derived>
+class Shaped : public ShapedTag {
+public:
+    const Shape& shape() const& { return Access::shape(static_cast<const Derived&>(*this)); }
+    Shape shape() const&& { return shape(); }
+
+    /// The extent of an axis; negative axes count from the end. `IndexError` if there is none.
+    std::int64_t shape(Integer axis) const { return shape()[axis]; }
+
+    std::size_t rank() const { return shape().rank(); }
+
+    /// The number of elements.
+    std::size_t size() const { return static_cast<std::size_t>(shape().elements()); }
+};
+
+/// A Tensor, a Var or an expression.
+template <class A>
+concept Native = std::is_base_of_v<ShapedTag, std::remove_cvref_t<A>>;
+
+template <class A>
+concept HoldsVar = Native<A> && std::remove_cvref_t<A>::holds_var;
+
+/// An expression, which is computed when it is converted.
+template <class A>
+concept Lazy = Native<A> && std::remove_cvref_t<A>::is_lazy;
+
+/// An expression that evaluates to `Result`.
+template <class A, class Result>
+concept LazyOf = Lazy<A> && std::same_as<typename std::remove_cvref_t<A>::result_type, Result>;
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// An array of float, double or std::int64_t. Copies share memory until one is written to.
+template <class T, class Device = Cpu>
+class Tensor : public detail::Shaped<Tensor<T, Device>> {
+    static_assert(detail::Element<T>, "a Tensor holds float, double or std::int64_t");
+
+public:
+    using value_type = T;
+    using device_type = Device;
+    static constexpr bool holds_var = false;
+    static constexpr bool is_lazy = false;
+
+    /// An empty array, of shape `[0]`.
+    Tensor() = default;
+
+    /// A scalar, of shape `[]`.
+    template <std::floating_point V>
+        requires detail::Real<T>
+    explicit Tensor(V value) : parts_(detail::filled<T, Device>("Tensor", {}, T(value))) {}
+
+    /// A copy of `values`, in row-major order. `ShapeError` unless they fill `shape`.
+    Tensor(const Shape& shape, const std::vector<T>& values) {
+        const detail::Index size = detail::checked_size("Tensor", shape);
+        if (size != std::ssize(values)) {
+            detail::fail<ShapeError>(
+                {"Tensor: shape ", shape, " needs ", size, " values, got ", values.size()});
+        }
+        parts_ = detail::allocate<T, Device>("Tensor", shape);
+        std::copy(values.begin(), values.end(), parts_->data<T>());
+    }
+
+    /// A copy of an xtensor expression of any layout and numeric type.
+    template <detail::XtensorExpression E>
+    Tensor(const E& expression) {
+        if constexpr (detail::XtensorStrided<E> && std::same_as<typename E::value_type, T>) {
+            parts_ = detail::allocate<T, Device>("Tensor", Shape(expression.shape()));
+            detail::copy_out(expression.data() + expression.data_offset(),
+                             detail::layout_of(expression), parts_->data<T>());
+        } else {
+            parts_ = detail::copy_expression<T, Device>(expression);
+        }
+    }
+
+    /// Evaluates an expression that has no Var in it.
+    template <detail::LazyOf<Tensor> E>
+    Tensor(E&& expression) : Tensor(std::forward<E>(expression).eval()) {}
+
+    Tensor(const Tensor&) = default;
+    Tensor(Tensor&&) noexcept = default;
+    Tensor& operator=(const Tensor&) & = default;
+    Tensor& operator=(Tensor&&) & noexcept = default;
+    ~Tensor() = default;
+
+    /// The only element. `ShapeError` unless there is exactly one.
+    T item() const {
+        if (array().size() != 1) {
+            detail::fail<ShapeError>({"item: needs one element, got shape ", this->shape()});
+        }
+        return *data();
+    }
+
+    /// One element, by an index for every axis; negatives wrap. `IndexError` otherwise.
+    template <detail::Whole... Position>
+    T operator()(Position... position) const {
+        return data()[locate("operator()", {position...})];
+    }
+
+    /// Writes one element, first copying the array if it is shared.
+    void set(std::initializer_list<detail::Integer> position, T value) & {
+        locate("set", position);
+        T* elements = mutable_data().data();
+        elements[locate("set", position)] = value;
+    }
+
+    /// A view of one index of the first axis; negatives wrap.
+    Tensor operator[](detail::Integer index) const {
+        return {detail::Access{},
+                detail::make_view<T>(array(), detail::subscript_layout(array().layout, index))};
+    }
+
+    /// A read-only xtensor adaptor that shares ownership of the memory.
+    auto xt() const { return detail::adapt_shared<T>(detail::ArrayRef::share(&array())); }
+
+    /// The elements in row-major order.
+    std::vector<T> to_vector() const {
+        std::vector<T> values(this->size());
+        copy_to(values);
+        return values;
+    }
+
+    /// Copies the elements in row-major order. `ShapeError` unless `out` has `size()` of them.
+    void copy_to(std::span<T> out) const {
+        if (out.size() != this->size()) {
+            detail::fail<ShapeError>(
+                {"copy_to: the span must hold ", this->size(), " elements, got ", out.size()});
+        }
+        // The host may be copying a borrowed array onto its own memory.
+        const bool borrowed = array().borrowed || (array().owner && array().owner->borrowed);
+        const Tensor source =
+            borrowed ? Tensor(detail::Access{}, detail::clone<T, Device>(array())) : *this;
+        detail::copy_out(source.data(), source.array().layout, out.data());
+    }
+
+    /// The elements in row-major order, unshared first. Valid until this is next copied or used.
+    std::span<T> mutable_data() & {
+        if (!array().writable()) {
+            parts_ = detail::clone<T, Device>(array());
+        }
+        return {parts_->data<T>(), static_cast<std::size_t>(parts_->size())};
+    }
+
+    /// The same values on another device.
+    template <class To>
+    Tensor<T, To> to() const {
+        static_assert(std::same_as<To, Device>, "xgrad has no back end for this device");
+        return *this;
+    }
+
+    /// The Tensor itself, so that generic code can treat it as it would an expression or a Var.
+    Tensor eval() const { return *this; }
+    Tensor value() const { return *this; }
+
+    friend std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
+        return tensor.rank() == 0 ? out << tensor.item() : out << tensor.xt();
+    }
+
+private:
+    friend detail::Access;
+
+    Tensor(detail::Access /*key*/, detail::ArrayRef array) : parts_(std::move(array)) {}
+
+    detail::Array& array() const { return parts_ ? *parts_ : detail::empty_array<T>(); }
+    const Shape& stored_shape() const { return array().shape(); }
+    const T* data() const { return array().template data<T>(); }
+
+    detail::Index locate(std::string_view op,
+                         std::initializer_list<detail::Integer> position) const {
+        const detail::Layout& layout = array().layout;
+        if (position.size() != layout.rank()) {
+            detail::fail<IndexError>({op, ": shape ", layout.shape, " needs ", layout.rank(),
+                                      " indices, got ", position.size()});
+        }
+        detail::Index offset = 0;
+        std::size_t axis = 0;
+        for (const detail::Index index : position) {
+            offset +=
+                detail::resolve_index(op, index, axis, layout.extent(axis)) * layout.strides[axis];
+            ++axis;
+        }
+        return offset;
+    }
+
+    detail::ArrayRef parts_;
+};
+
+/// Labels and positions. They have shape ops, `take` and `cast`, but no arithmetic.
+using Indices = Tensor<std::int64_t>;
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,41 @@
+// Backend: what the graph asks of a device, and the CPU's answer.
+#pragma once
+
+#include <xgrad/cpu/driver.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class Device>
+struct Backend {
+    static_assert(never<Device>, "xgrad has no back end for this device");
+};
+
+template <>
+struct Backend<Cpu> {
+    template <class T>
+    static void run(const Pass<T>& pass) {
+        run_pass(pass);
+    }
+
+    /// Adds a row-major array into a target of its shape.
+    template <class T>
+    static void add(const Array& values, const Target<T>& target) {
+        accumulate(values.data<const T>(), target);
+    }
+
+    /// Divides a row-major array in place.
+    template <class T>
+    static void divide(Array& array, Index divisor) {
+        fold_row(array.data<const T>(), array.size(), array.data<T>(), 1,
+                 [divisor](auto value, T* at) { (value / divisor).store(at); });
+    }
+
+    /// Whether a row-major array holds a NaN.
+    template <class T>
+    static bool has_nan(const Array& array) {
+        return std::any_of(array.data<T>(), array.data<T>() + array.size(),
+                           [](T value) { return std::isnan(value); });
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

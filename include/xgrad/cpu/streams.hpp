@@ -1,0 +1,262 @@
+// Staging: how arrays of any layout reach a loop as contiguous tiles of whole packs.
+#pragma once
+
+#include <xgrad/cpu/fold.hpp>
+
+#include <numeric>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// Steps `[begin, begin + count)` of a pass. The loop runs `padded` of them.
+struct Tile {
+    Index begin;
+    Index count;
+    Index padded;
+
+    bool whole() const { return count == padded; }
+};
+
+/// A pass's index space, flattened and cut into tiles that stay in the L1 cache.
+struct Tiling {
+    /// Streams that repeat within this many steps are staged once, not for every tile.
+    static constexpr Index max_period = 2048;
+    static constexpr Index preferred_length = 512;
+
+    const Shape& shape;
+    Index size;
+    Index length;
+
+    bool covered_by(const Layout& layout) const { return layout.dense && layout.size == size; }
+
+    /// The walk's period if it is worth staging once, else 0.
+    Index period_of(const Walk& walk) const {
+        if (size <= 2 * length) {
+            return 0;
+        }
+        const Index period = walk.period();
+        return period <= max_period && 2 * (period + length) <= size ? period : 0;
+    }
+
+    /// The steps to stage so that every tile of a periodic stream lies within them.
+    Index window(Index period) const { return length % period == 0 ? length : length + period; }
+
+    /// Where a tile starts in the window of a periodic stream.
+    Index phase(Index period, const Tile& tile) const {
+        return length % period == 0 ? 0 : tile.begin % period;
+    }
+};
+
+/// The offset of a tile's first element if the whole tile is contiguous in memory.
+inline std::optional<Index> contiguous_run(const Walk& walk, const Tile& tile) {
+    if (walk.strides[0] != 1 || walk.extents[0] < tile.count || !tile.whole()) {
+        return std::nullopt;
+    }
+    const Block block(walk, tile.begin, tile.count);
+    return block.length == tile.count ? std::optional(block.offset) : std::nullopt;
+}
+
+/// Serves the tiles of one input.
+template <class T>
+class Reader {
+public:
+    /// The lanes past the end of the last tile read as `padding`.
+    [[gnu::noinline]] Reader(const Source<T>& source, const Tiling& tiling, T padding)
+        : data_(source.data),
+          tiling_(tiling),
+          padding_(padding),
+          dense_(tiling.covered_by(*source.layout)) {
+        if (!dense_) {
+            walk_ = Walk(*source.layout, tiling.shape);
+            period_ = tiling.period_of(walk_);
+        }
+        if (period_ > 0) {
+            staged_.allocate(tiling.window(period_) + Pack<T>::width);
+            gather(data_, walk_, 0, tiling.window(period_), staged_.data());
+        }
+    }
+
+    const T* read(const Tile& tile) {
+        return dense_ && tile.whole() ? data_ + tile.begin : stage(tile);
+    }
+
+private:
+    [[gnu::noinline]] const T* stage(const Tile& tile) {
+        if (period_ > 0 && tile.whole()) {
+            return staged_.data() + tiling_.phase(period_, tile);
+        }
+        if (const auto offset = dense_ ? std::nullopt : contiguous_run(walk_, tile)) {
+            return data_ + *offset;
+        }
+        if (staged_.data() == nullptr) {
+            staged_.allocate(tiling_.length);
+        }
+        Pack<T>(padding_).store(staged_.data() + tile.padded - Pack<T>::width);
+        if (dense_) {
+            std::copy_n(data_ + tile.begin, tile.count, staged_.data());
+        } else {
+            gather(data_, walk_, tile.begin, tile.count, staged_.data());
+        }
+        return staged_.data();
+    }
+
+    const T* data_;
+    const Tiling& tiling_;
+    T padding_;
+    bool dense_;
+    Index period_ = 0;
+    Buffer<T> staged_;
+    Walk walk_;
+};
+
+/// Folds tiles into one output: a gradient, or the result of a reduction.
+template <class T>
+class Writer {
+public:
+    [[gnu::noinline]] Writer(const Target<T>& target, const Tiling& tiling, const Fold<T>& fold)
+        : target_(target),
+          tiling_(tiling),
+          fold_(fold),
+          dense_(target.data != nullptr && tiling.covered_by(*target.layout)) {
+        if (target.data == nullptr) {
+            clear_stage(tiling.length);
+        } else if (!dense_) {
+            walk_ = Walk(*target.layout, tiling.shape);
+            period_ = tiling.period_of(walk_);
+            compensate_if_long();
+            if (period_ > 0) {
+                clear_stage(tiling.window(period_));
+            }
+        }
+    }
+
+    /// Memory for a loop to add this tile into. `commit` must follow.
+    [[gnu::noinline]] T* open(const Tile& tile) {
+        pending_ = false;
+        if (target_.data == nullptr) {
+            return staged_.data();
+        }
+        if (target_.unset) {
+            fill(target_.data + tile.begin, tile.count, T{0});
+        }
+        if (dense_ && tile.whole()) {
+            return target_.data + tile.begin;
+        }
+        if (period_ > 0) {
+            if (tile.whole()) {
+                return in_window(tile);
+            }
+            flush_window();
+        } else if (!dense_ && sums_.data() == nullptr) {
+            if (const auto offset = contiguous_run(walk_, tile)) {
+                return target_.data + *offset;
+            }
+        }
+        clear_stage(tile.padded);
+        pending_ = true;
+        return staged_.data();
+    }
+
+    void commit(const Tile& tile) {
+        if (pending_) {
+            send(staged_.data(), tile.begin, tile.count);
+        }
+    }
+
+    /// Folds in a tile of values that a loop wrote elsewhere.
+    void take(const T* values, const Tile& tile) {
+        if (period_ > 1 && tile.whole()) {
+            fold_.combine(values, tile.count, in_window(tile));
+        } else {
+            send(values, tile.begin, tile.count);
+        }
+    }
+
+    /// Moves whatever is still staged into the target.
+    [[gnu::noinline]] void finish() {
+        flush_window();
+        if (sums_.data() != nullptr) {
+            const Layout distinct = distinct_elements();
+            fold_.scatter(sums_.data(), Walk(distinct, distinct.shape), 0, distinct.size,
+                          target_.data);
+        }
+    }
+
+private:
+    /// A window is flushed after this many tiles, and longer sums than this are compensated.
+    static constexpr Index block = 64;
+
+    /// The target without the axes along which it repeats itself.
+    Layout distinct_elements() const {
+        Layout layout = *target_.layout;
+        for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
+            layout.shape[axis] = layout.strides[axis] == 0 ? 1 : layout.extent(axis);
+        }
+        layout.refresh();
+        return layout;
+    }
+
+    void compensate_if_long() {
+        Index additions = 1;
+        for (std::size_t axis = 0; axis < walk_.rank; ++axis) {
+            if (walk_.strides[axis] == 0) {
+                // The innermost run arrives already summed, once for each tile that it touches.
+                additions *= axis > 0 ? walk_.extents[axis] : 1 + walk_.extents[0] / tiling_.length;
+            }
+        }
+        if (additions > block && &fold_ == &fold_of<Adding, T>) {
+            const Layout sums = dense_layout(distinct_elements().shape);
+            sum_count_ = sums.size;
+            sums_.allocate(2 * sum_count_);
+            fill(sums_.data(), 2 * sum_count_, T{0});
+            walk_ = Walk(sums, tiling_.shape);
+        }
+    }
+
+    void clear_stage(Index count) {
+        if (staged_.data() == nullptr) {
+            staged_.allocate(std::max(count, tiling_.length));
+        }
+        fill(staged_.data(), count, fold_.identity);
+    }
+
+    T* in_window(const Tile& tile) {
+        if (tiles_in_window_ == block) {
+            flush_window();
+        }
+        ++tiles_in_window_;
+        return staged_.data() + tiling_.phase(period_, tile);
+    }
+
+    void flush_window() {
+        if (tiles_in_window_ > 0) {
+            send(staged_.data(), 0, tiling_.window(period_));
+            clear_stage(tiling_.window(period_));
+            tiles_in_window_ = 0;
+        }
+    }
+
+    [[gnu::noinline]] void send(const T* values, Index begin, Index count) {
+        if (dense_) {
+            fold_.combine(values, count, target_.data + begin);
+        } else if (sums_.data() != nullptr) {
+            scatter_with<Adding>(values, walk_, begin, count, sums_.data(),
+                                 Compensated{sum_count_});
+        } else {
+            fold_.scatter(values, walk_, begin, count, target_.data);
+        }
+    }
+
+    Target<T> target_;
+    const Tiling& tiling_;
+    const Fold<T>& fold_;
+    bool dense_;
+    bool pending_ = false;
+    Index period_ = 0;
+    Index tiles_in_window_ = 0;
+    Index sum_count_ = 0;
+    Buffer<T> staged_;
+    Buffer<T> sums_;  // running sums, then their rounding errors
+    Walk walk_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

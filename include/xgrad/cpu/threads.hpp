@@ -1,0 +1,44 @@
+// How many threads xgrad's own loops may use.
+#pragma once
+
+#include <xgrad/core/shape.hpp>
+
+#include <atomic>
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace xg {
+namespace detail {
+
+inline constinit std::atomic<Index> thread_limit{0};  // 0 leaves the choice to OpenMP
+
+}  // namespace detail
+
+/// Bounds the threads of xgrad's own loops, for the whole process. BLAS has its own setting.
+/// `NumericError` if `count` is below 1.
+inline void set_threads(detail::Integer count) {
+    if (count < 1) {
+        detail::fail<NumericError>({"set_threads: needs at least 1, got ", detail::Index{count}});
+    }
+    detail::thread_limit = count;
+}
+
+}  // namespace xg
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// The threads that a loop may start here: one inside a host's parallel region or without OpenMP.
+inline int available_threads() {
+#ifdef _OPENMP
+    constexpr Index most = 256;
+    const Index limit = thread_limit.load(std::memory_order_relaxed);
+    const Index wanted = limit > 0 ? limit : omp_get_max_threads();
+    return omp_in_parallel() != 0 ? 1 : static_cast<int>(std::min(wanted, most));
+#else
+    return 1;
+#endif
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

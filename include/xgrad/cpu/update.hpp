@@ -1,0 +1,40 @@
+// One fused loop that updates several arrays in place, for the optimisers.
+#pragma once
+
+#include <xgrad/core/math.hpp>
+#include <xgrad/core/shape.hpp>
+
+#include <algorithm>
+#include <array>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// Calls `rule(input, arrays...)` on every pack of `count` contiguous elements. `rule` takes the
+/// arrays' packs by reference, and they are stored afterwards.
+template <class T, class Rule, std::same_as<T>... U>
+[[gnu::flatten]] void update_in_place(Index count, Rule rule, const T* input, U*... arrays) {
+    using P = Pack<T>;
+    const auto step = [rule](const T* in, U*... at) {
+        [&](auto... packs) {
+            rule(P::load(in), packs...);
+            (packs.store(at), ...);
+        }(P::load(at)...);
+    };
+    const Index whole = count - count % P::width;
+    for (Index i = 0; i < whole; i += P::width) {
+        step(input + i, (arrays + i)...);
+    }
+    if (whole < count) {
+        const auto padded = [&](const T* array) {
+            std::array<T, P::width> tail{};
+            std::copy_n(array + whole, count - whole, tail.begin());
+            return tail;
+        };
+        [&](auto... tails) {
+            step(padded(input).data(), tails.data()...);
+            (std::copy_n(tails.begin(), count - whole, arrays + whole), ...);
+        }(padded(arrays)...);
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,142 @@
+// Program: a statement's description as a list of ops, and the table of its compiled loops.
+#pragma once
+
+#include <xgrad/expr/loops.hpp>
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// One elementwise op, with loops that run it alone.
+template <class T>
+struct OpInfo {
+    std::string_view name;
+    std::size_t arity;
+    int cost;  // roughly, in additions
+    Loops<T> loops;
+};
+
+/// A tree in postfix order. Null pushes the next operand; an op replaces its arguments by its
+/// value.
+template <class T>
+using Program = std::span<const OpInfo<T>* const>;
+
+/// Everything that running or inspecting a statement needs. The graph is not a template over
+/// trees: its nodes point to one of these.
+template <class T>
+struct Kernels {
+    Loops<T> packs;
+    Loops<T> scalar;  // for rank 0; null loops if there are none
+    Program<T> program;
+    int cost;
+};
+
+template <class T>
+using KernelsRef = std::shared_ptr<const Kernels<T>>;
+
+/// Past either limit, subexpressions are evaluated on their own. This bounds compile time and
+/// register pressure.
+inline constexpr std::size_t max_statement_ops = 32;
+inline constexpr std::size_t max_statement_operands = 24;
+inline constexpr std::size_t max_statement_nodes = max_statement_ops + max_statement_operands;
+
+/// The cost of an op that does not state one, as of an elementary function.
+inline constexpr int default_cost = 20;
+
+template <class Op>
+constexpr int cost_of() {
+    if constexpr (requires { Op::cost; }) {
+        return Op::cost;
+    } else {
+        return default_cost;
+    }
+}
+
+template <std::size_t>
+using VariableAt = Operand<Kind::variable>;
+
+template <class T, class Op, std::size_t... i>
+inline constexpr OpInfo<T> op_info{Op::name, sizeof...(i), cost_of<Op>(),
+                                   loops_of<Apply<Op, VariableAt<i>...>, Pack<T>>()};
+
+template <class T, Kind kind>
+constexpr void emit(Operand<kind> /*tree*/, const OpInfo<T>**& next) {
+    *next++ = nullptr;
+}
+
+template <class T, class Op, std::size_t... i, class... Children>
+constexpr void emit(ApplyAt<Op, std::index_sequence<i...>, Children...> /*tree*/,
+                    const OpInfo<T>**& next) {
+    (emit<T>(Children{}, next), ...);
+    *next++ = &op_info<T, Op, i...>;
+}
+
+template <class T, class Tree>
+inline constexpr auto program_of = [] {
+    std::array<const OpInfo<T>*, Tree::operands + Tree::ops> program{};
+    const OpInfo<T>** next = program.data();
+    emit<T>(Tree{}, next);
+    return program;
+}();
+
+template <class Tree>
+inline constexpr int tree_cost = 0;
+
+template <class Op, class Positions, class... Children>
+inline constexpr int tree_cost<ApplyAt<Op, Positions, Children...>> =
+    (tree_cost<Children> + ... + cost_of<Op>());
+
+template <class T, class Tree>
+inline constexpr Kernels<T> kernels_of{loops_of<Tree, Pack<T>>(), loops_of<Tree, Scalar<T>>(),
+                                       program_of<T, Tree>, tree_cost<Tree>};
+
+/// A reference to compiled kernels, which needs no count.
+template <class T>
+KernelsRef<T> static_kernels(const Kernels<T>& kernels) {
+    return KernelsRef<T>(KernelsRef<T>(), &kernels);
+}
+
+/// The tree that a program describes: where each node's subtree starts.
+template <class T>
+class Outline {
+public:
+    explicit Outline(Program<T> program) : program_(program) {
+        std::uint8_t operands = 0;
+        for (std::size_t node = 0; node < program.size(); ++node) {
+            std::size_t first = node;
+            for (std::size_t left = arity(node); left > 0; --left) {
+                first = first_[first - 1];
+            }
+            first_[node] = static_cast<std::uint8_t>(first);
+            operand_[node] = operands;
+            operands += program[node] == nullptr ? 1 : 0;
+        }
+    }
+
+    std::size_t size() const { return program_.size(); }
+    const OpInfo<T>* op(std::size_t node) const { return program_[node]; }
+    std::size_t arity(std::size_t node) const { return op(node) != nullptr ? op(node)->arity : 0; }
+
+    /// The first node of the subtree that ends at `node`.
+    std::size_t first(std::size_t node) const { return first_[node]; }
+
+    /// The number of operands before `node`: its own number, if it is one.
+    std::size_t operand(std::size_t node) const { return operand_[node]; }
+
+    std::size_t child(std::size_t node, std::size_t position) const {
+        std::size_t child = node - 1;
+        for (std::size_t later = arity(node) - 1; later > position; --later) {
+            child = first(child) - 1;
+        }
+        return child;
+    }
+
+private:
+    Program<T> program_;
+    std::array<std::uint8_t, max_statement_nodes> first_{};
+    std::array<std::uint8_t, max_statement_nodes> operand_{};
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,97 @@
+// A statement's tree as an empty type, and how one number is evaluated and pulled back through it.
+#pragma once
+
+#include <xgrad/core/math.hpp>
+
+#include <tuple>
+#include <utility>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// What an operand is known to be from its type.
+enum class Kind : std::uint8_t { number, data, variable };
+
+/// An operand. Operands are numbered from left to right, and their values are held elsewhere.
+template <Kind kind>
+struct Operand {
+    static constexpr std::size_t operands = 1;
+    static constexpr std::size_t ops = 0;
+    static constexpr std::uint64_t numbers = kind == Kind::number ? 1 : 0;
+    static constexpr std::uint64_t variables = kind == Kind::variable ? 1 : 0;
+
+    template <std::size_t operand, std::size_t node, class N, class Frame>
+    static N eval(Frame& frame) {
+        return frame.values[node] = frame.template load<operand, kind>();
+    }
+
+    template <std::size_t operand, std::size_t node, class N, class Frame>
+    static void pull(Frame& frame, N adjoint) {
+        frame.template add<operand>(adjoint);
+    }
+};
+
+/// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
+/// keeps the infinities and NaNs of unselected branches out of gradients.
+template <class N, class Partial>
+N chain_rule(N adjoint, Partial partial) {
+    if constexpr (std::same_as<Partial, One>) {
+        return adjoint;
+    } else if constexpr (std::same_as<Partial, MinusOne>) {
+        return -adjoint;
+    } else if constexpr (requires { partial.mask; }) {
+        return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
+    } else {
+        return math::where(adjoint == 0, 0, adjoint * N(partial));
+    }
+}
+
+/// An elementwise op applied to subtrees. Nodes are numbered in post-order.
+template <class Op, class Positions, class... Children>
+struct ApplyAt;
+
+template <class Op, class... Children>
+using Apply = ApplyAt<Op, std::index_sequence_for<Children...>, Children...>;
+
+template <class Op, std::size_t... i, class... Children>
+struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
+    static constexpr std::size_t operands = (Children::operands + ...);
+    static constexpr std::size_t ops = (Children::ops + ...) + 1;
+
+    template <std::size_t child>
+    static constexpr std::size_t operands_before = ((i < child ? Children::operands : 0) + ...);
+    template <std::size_t child>
+    static constexpr std::size_t nodes_before =
+        ((i < child ? Children::operands + Children::ops : 0) + ...);
+
+    static constexpr std::uint64_t numbers = ((Children::numbers << operands_before<i>) | ...);
+    static constexpr std::uint64_t variables = ((Children::variables << operands_before<i>) | ...);
+
+    template <std::size_t operand, std::size_t node, class N, class Frame>
+    static N eval(Frame& frame) {
+        return frame.values[node + operands + ops - 1] = N(Op::value(
+                   Children::template eval<operand + operands_before<i>, node + nodes_before<i>, N>(
+                       frame)...));
+    }
+
+    /// Passes `adjoint` down to every variable operand. `eval` must have filled the frame.
+    template <std::size_t operand, std::size_t node, class N, class Frame>
+    static void pull(Frame& frame, N adjoint) {
+        const auto partials = Op::partials(N(frame.values[node + operands + ops - 1]),
+                                           N(frame.values[node + nodes_before<i + 1> - 1])...);
+        static_assert(std::tuple_size_v<decltype(partials)> == sizeof...(Children),
+                      "an elementwise op's partials() must return one entry for each operand");
+        (pull_child<Children, operand + operands_before<i>, node + nodes_before<i>>(
+             frame, adjoint, std::get<i>(partials)),
+         ...);
+    }
+
+private:
+    template <class Child, std::size_t operand, std::size_t node, class Frame, class N, class P>
+    static void pull_child(Frame& frame, N adjoint, P partial) {
+        if constexpr (Child::variables != 0 && !std::same_as<P, Zero>) {
+            Child::template pull<operand, node>(frame, chain_rule(adjoint, partial));
+        }
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,46 @@
+// apply: runs an Op on Tensors, Vars, expressions and Indices.
+#pragma once
+
+#include <xgrad/graph/op_node.hpp>
+#include <xgrad/graph/operand_traits.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// The base of the library's own ops, whose backward reads no value unless they say so.
+template <class T, class Device>
+class LeanOp : public Op<T, Device> {
+public:
+    bool keeps_input(std::size_t /*i*/) const override { return false; }
+    bool keeps_output(std::size_t /*k*/) const override { return false; }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// The output of an op, or a `std::array` of its `N` outputs: Vars if any input holds one, else
+/// Tensors. Inputs that are `Indices` reach the op through `c.indices(i)`.
+template <std::size_t N = 1, class O, class... A>
+    requires(N > 0 && ((detail::ArrayLike<A> || detail::Arithmetic<A>) && ...))
+auto apply(std::shared_ptr<O> op, A&&... inputs) {
+    using T = typename O::value_type;
+    using Device = typename O::device_type;
+    using Result = detail::ResultOf<T, Device, (detail::HoldsVar<A> || ...)>;
+    static_assert(((detail::OfType<A, T> || detail::OfType<A, std::int64_t>) && ...),
+                  "an input differs from the op in element type: convert it with xg::cast<T>(x)");
+    static_assert((detail::OnDevice<A, Device> && ...),
+                  "an input is on another device than the op: move it with x.to<Device>()");
+    std::array<detail::Handle, sizeof...(A)> handles{
+        detail::capture<T, Device>(std::forward<A>(inputs))...};
+    std::array<detail::Handle, N> outputs;
+    detail::run_op<T, Device>(std::move(op), handles, outputs);
+    if constexpr (N == 1) {
+        return detail::wrap<Result>(std::move(outputs[0]));
+    } else {
+        std::array<Result, N> results;
+        std::transform(outputs.begin(), outputs.end(), results.begin(), detail::wrap<Result>);
+        return results;
+    }
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,157 @@
+// The ways to ask for gradients: backward, grad, vjp and value_and_grad.
+#pragma once
+
+#include <xgrad/graph/expression.hpp>
+
+#include <ranges>
+#include <tuple>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class T, class Device>
+ArrayRef unit_seed(std::string_view op, const Shape& root, const char* remedy) {
+    if (root.elements() != 1) {
+        fail<ShapeError>(
+            {op, ": the root must be a scalar, got ", root, "; reduce it, or ", remedy});
+    }
+    return filled<T, Device>(op, root, 1);
+}
+
+template <class Root, class Seed>
+ArrayRef checked_seed(std::string_view op, const Root& root, Seed&& seed) {
+    using C = Common<Root, Seed>;
+    const NoGrad guard;
+    ArrayRef array = capture<typename C::T, typename C::Device>(std::forward<Seed>(seed)).value;
+    require_shape(op, "seed", root.shape(), array->shape());
+    return array;
+}
+
+template <class T, class Device>
+[[gnu::noinline]] Tensor<T, Device> run_backward(Handle root, Array& seed) {
+    if (root.node) {
+        Sweep sweep("backward", *root.node, {});
+        if (sweep.reaches_goal()) {
+            root.node = {};
+            sweep.run<T, Device>(seed);
+            return wrap<Tensor<T, Device>>(std::move(root));
+        }
+    }
+    fail<GraphError>(
+        {"backward: the root depends on no Var that needs a gradient; it is a "
+         "constant, was computed under NoGrad, or all its leaves are frozen"});
+}
+
+/// The root of a sweep that will run at once, and whose value may be left for it to compute.
+template <class A>
+Handle capture_root(A&& root) {
+    if constexpr (Lazy<A>) {
+        return std::forward<A>(root).run(std::remove_cvref_t<A>::Mode::with_backward);
+    } else {
+        return handle_of(root);
+    }
+}
+
+/// The gradients of a root with respect to `vars`, which it need not depend on.
+template <class T, class Device, class... Vars>
+std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gradients_of(
+    std::string_view op, const Handle& root, Array& seed, const Vars&... vars) {
+    const std::array<Node*, sizeof...(Vars)> targets{handle_of(vars).node.get()...};
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+        if (targets[i] == nullptr) {
+            fail<GraphError>({op, ": Var ", i,
+                              " is a constant or a frozen leaf, so the graph "
+                              "holds no gradient for it"});
+        }
+    }
+    if (!root.node) {
+        return {zeros_like(vars)...};
+    }
+    Sweep sweep(op, *root.node, {.kind = Goal::Kind::targets, .targets = targets});
+    sweep.run<T, Device>(seed);
+    return {Access::make<Tensor<typename Vars::value_type, typename Vars::device_type>>(
+        sweep.gradient_of<typename Vars::value_type, typename Vars::device_type>(
+            *Access::parts(vars).node))...};
+}
+
+template <class A>
+concept IsVar = HoldsVar<A> && !Lazy<A>;
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// Adds the gradient of a scalar to each leaf's `grad()`, frees the graph and returns the value.
+/// For `sum(e)` and `mean(e)`, value and gradients come from one pass over `e`.
+/// `ShapeError` if the root has several elements; `GraphError` if its graph is freed or missing.
+template <detail::HoldsVar A>
+auto backward(A&& loss) {
+    using C = detail::Common<A>;
+    const auto seed = detail::unit_seed<typename C::T, typename C::Device>("backward", loss.shape(),
+                                                                           "pass a seed");
+    return detail::run_backward<typename C::T, typename C::Device>(
+        detail::capture_root(std::forward<A>(loss)), *seed);
+}
+
+/// As above, for the scalar `sum(root * seed)`. `seed` has the root's shape.
+template <detail::HoldsVar A, class Seed>
+    requires detail::Arguments<A, Seed>
+auto backward(A&& root, Seed&& seed) {
+    using C = detail::Common<A>;
+    const auto array = detail::checked_seed("backward", root, std::forward<Seed>(seed));
+    return detail::run_backward<typename C::T, typename C::Device>(
+        detail::capture_root(std::forward<A>(root)), *array);
+}
+
+/// A tuple of the gradients of a scalar with respect to `vars`, leaves or not; zeros for one that
+/// it does not depend on. Keeps the graph and writes to no Var, so threads may share both.
+template <detail::HoldsVar A, detail::IsVar... Vars>
+auto grad(A&& loss, const Vars&... vars) {
+    using T = typename detail::Common<A>::T;
+    using Device = typename detail::Common<A>::Device;
+    const auto seed = detail::unit_seed<T, Device>("grad", loss.shape(), "use vjp with a seed");
+    return detail::gradients_of<T, Device>("grad", detail::capture_root(std::forward<A>(loss)),
+                                           *seed, vars...);
+}
+
+/// As `grad`, for the scalar `sum(root * seed)`.
+template <detail::HoldsVar A, class Seed, detail::IsVar... Vars>
+    requires detail::Arguments<A, Seed>
+auto vjp(A&& root, Seed&& seed, const Vars&... vars) {
+    using C = detail::Common<A>;
+    const auto array = detail::checked_seed("vjp", root, std::forward<Seed>(seed));
+    return detail::gradients_of<typename C::T, typename C::Device>(
+        "vjp", detail::capture_root(std::forward<A>(root)), *array, vars...);
+}
+
+/// A tuple of Tensors: the scalar `f(x...)`, then its gradient for each argument. `f` takes
+/// `const Var<T>&`; the Vars that it captures count as constants. It works under `NoGrad` too.
+template <class F, detail::ArrayLike... A>
+auto value_and_grad(F&& f, const A&... arguments) {
+    using C = detail::Common<A...>;
+    const detail::Override<bool> recording(detail::modes.recording, true);
+    return [&](const auto&... leaves) {
+        const auto loss = detail::eager<C>(f(leaves...));
+        const auto seed = detail::unit_seed<typename C::T, typename C::Device>(
+            "value_and_grad", loss.shape(), "use vjp with a seed");
+        return std::tuple_cat(std::tuple(loss.value()),
+                              detail::gradients_of<typename C::T, typename C::Device>(
+                                  "value_and_grad", detail::handle_of(loss), *seed, leaves...));
+    }(Var<typename C::T, typename C::Device>(detail::eager<C>(arguments).value())...);
+}
+
+/// `value_and_grad` of one vector, for a host's own optimiser or sampler: returns `f(x)` and
+/// writes the gradient. Takes spans or other contiguous ranges; `ShapeError` if their sizes differ.
+template <class F, std::ranges::contiguous_range In, std::ranges::contiguous_range Out>
+auto value_and_grad_into(F&& f, const In& x, Out&& gradient) {
+    using T = std::ranges::range_value_t<In>;
+    const std::span<const T> in(x);
+    const std::span<T> out(gradient);
+    detail::require_shape("value_and_grad_into", "the gradient", {in.size()}, {out.size()});
+    const auto point = detail::generate<T, Cpu>("value_and_grad_into", {in.size()},
+                                                [&](detail::Index i) { return in.data()[i]; });
+    const auto [value, result] = value_and_grad(std::forward<F>(f), point);
+    result.copy_to(out);
+    return value.item();
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,258 @@
+// checkpoint: trades a second run of a function for the memory of its graph.
+#pragma once
+
+#include <xgrad/graph/backward.hpp>
+
+#include <atomic>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// One recorded run of a checkpointed function. Nodes made during it carry its scope; the first
+/// nodes outside are the stand-ins for its arguments and whatever it captured.
+struct Rerun {
+    PoolVector<NodeRef> stand_ins;  // null for an argument that needs no gradient
+    std::uint64_t scope = next_scope();
+    Handle result;
+
+    Goal goal() const { return {.kind = Goal::Kind::boundary, .scope = scope}; }
+
+private:
+    static std::uint64_t next_scope() {
+        static constinit std::atomic<std::uint64_t> last{0};
+        return ++last;
+    }
+};
+
+/// Its inputs are the function's arguments, then the nodes it captured.
+template <class T, class Device>
+class CheckpointNode final : public Node {
+public:
+    /// Runs the function again on the same arguments.
+    struct Call {
+        Call() = default;
+        Call(const Call&) = delete;
+        Call& operator=(const Call&) = delete;
+        virtual ~Call() = default;
+        virtual Rerun operator()() = 0;
+    };
+
+    CheckpointNode(std::shared_ptr<Call> call, ArrayRef value)
+        : Node(Role::computed, value->shape()), call_(std::move(call)), value_(std::move(value)) {}
+
+    /// Runs the function, and records a node in place of its graph.
+    static Handle record(std::shared_ptr<Call> call, std::span<const NodeRef> arguments) {
+        const Rerun run = (*call)();
+        PoolVector<NodeRef> sources(arguments.begin(), arguments.end());
+        if (!run.result.node) {
+            return {run.result.value};
+        }
+        for (const Plan::Entry& entry : Plan("checkpoint", *run.result.node, run.goal()).entries) {
+            if (entry.wanted && position_in(run.stand_ins, *entry.node) == run.stand_ins.size()) {
+                sources.push_back(entry.node);
+            }
+        }
+        auto node = make<CheckpointNode>(sources.size(), std::move(call), run.result.value);
+        for (std::size_t i = 0; i < sources.size(); ++i) {
+            node->inputs[i].node = sources[i].leak();
+        }
+        node->arguments_ = arguments.size();
+        node->versions_ = node->captured_versions();
+        return {run.result.value, upcast(std::move(node))};
+    }
+
+    std::string name() const override { return "checkpoint"; }
+
+    void validate() const override {
+        if (!freed && captured_versions() != versions_) {
+            fail<GraphError>(
+                {"checkpoint: a leaf that the function captures was changed before "
+                 "backward; change it afterwards, or pass it as an argument"});
+        }
+    }
+
+    void backward(Sweep& sweep, const Array& gradient) override {
+        Rerun run = (*call_)();
+        if (!run.result.node || !repeats_value(*run.result.value)) {
+            refuse();
+        }
+        for (const Slot& captured : inputs.subspan(arguments_)) {
+            run.stand_ins.push_back(NodeRef::share(captured.node));
+        }
+        Sweep inner("checkpoint", *run.result.node, run.goal());
+        for (const Plan::Entry& entry : inner.entries) {
+            if (entry.wanted && position_in(run.stand_ins, *entry.node) == inputs.size()) {
+                refuse();
+            }
+        }
+        run.result = {};
+        inner.run<T, Device>(const_cast<Array&>(gradient));
+        hand_over<float>(run, inner, sweep, gradient);
+        hand_over<double>(run, inner, sweep, gradient);
+    }
+
+    void free() override {
+        call_ = nullptr;
+        value_ = {};
+        Node::free();
+    }
+
+private:
+    /// Passes on the gradients of type U. A function that casts has inputs of both types.
+    template <class U>
+    void hand_over(const Rerun& run, const Sweep& inner, Sweep& sweep,
+                   const Array& gradient) const {
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            const std::uint32_t entry = sweep.needs(i) ? inner.find(*run.stand_ins[i]) : Plan::none;
+            if (entry == Plan::none) {
+                continue;
+            }
+            const Gradient& found = inner.entries[entry].gradient;
+            if (found.set && found.array->dtype == dtype_of<U>) {
+                sweep.give(i, found.array);
+            }
+        }
+        sweep.settle<U, Device>(gradient);
+    }
+
+    static std::size_t position_in(const PoolVector<NodeRef>& nodes, const Node& node) {
+        const auto is_it = [&](const NodeRef& other) { return other.get() == &node; };
+        return static_cast<std::size_t>(std::find_if(nodes.begin(), nodes.end(), is_it) -
+                                        nodes.begin());
+    }
+
+    [[noreturn]] static void refuse() {
+        fail<GraphError>(
+            {"checkpoint: the function did not repeat itself in backward; something "
+             "it captures was changed or rebound, or it draws random numbers"});
+    }
+
+    /// Versions only grow, so their sum changes whenever one does.
+    std::uint64_t captured_versions() const {
+        std::uint64_t sum = 0;
+        for (const Slot& captured : inputs.subspan(arguments_)) {
+            const Leaf* leaf = as_leaf(captured.node);
+            sum += leaf != nullptr ? leaf->version : 0;
+        }
+        return sum;
+    }
+
+    /// Captured Tensors and constants are not in the graph, so only the value shows a change.
+    /// Rounding may differ, as when BLAS has been given other threads.
+    bool repeats_value(Array& value) const {
+        if (value.shape() != shape) {
+            return false;
+        }
+        const ArrayRef first = contiguous<T, Device>(*value_);
+        const ArrayRef second = contiguous<T, Device>(value);
+        const std::span<const T> old(first->data<T>(), static_cast<std::size_t>(first->size()));
+        T tolerance = 0;
+        for (const T a : old) {
+            tolerance = std::isfinite(a) ? std::max(tolerance, std::abs(a)) : tolerance;
+        }
+        tolerance *= 256 * std::numeric_limits<T>::epsilon();
+        return std::equal(old.begin(), old.end(), second->data<T>(), [&](T a, T b) {
+            return a == b || std::abs(a - b) <= tolerance || (std::isnan(a) && std::isnan(b));
+        });
+    }
+
+    std::shared_ptr<Call> call_;
+    ArrayRef value_;
+    std::size_t arguments_ = 0;
+    std::uint64_t versions_ = 0;
+};
+
+/// A Var argument of a checkpointed function, as it was when first passed.
+template <class V>
+struct VarArgument {
+    V value;  // a constant
+    NodeRef node;
+};
+
+template <class A>
+auto keep_argument(A&& argument) {
+    if constexpr (HoldsVar<A>) {
+        const auto var = eager(std::forward<A>(argument));
+        return VarArgument<decltype(constant(var))>{constant(var), handle_of(var).node};
+    } else if constexpr (Lazy<A>) {
+        return std::forward<A>(argument).eval();
+    } else {
+        return std::decay_t<A>(std::forward<A>(argument));
+    }
+}
+
+template <class A>
+const A& stand_in(const A& argument, PoolVector<NodeRef>& nodes) {
+    nodes.emplace_back();
+    return argument;
+}
+
+template <class V>
+V stand_in(const VarArgument<V>& argument, PoolVector<NodeRef>& nodes) {
+    V var = argument.node ? V(argument.value.value()) : argument.value;
+    nodes.push_back(Access::parts(var).node);
+    return var;
+}
+
+template <class A>
+NodeRef node_of(const A& /*argument*/) {
+    return {};
+}
+
+template <class V>
+NodeRef node_of(const VarArgument<V>& argument) {
+    return argument.node;
+}
+
+template <class Kept>
+using StandIn =
+    decltype(stand_in(std::declval<const Kept&>(), std::declval<PoolVector<NodeRef>&>()));
+
+template <class C, class F, class... Kept>
+class CheckpointCall final : public CheckpointNode<typename C::T, typename C::Device>::Call {
+public:
+    explicit CheckpointCall(F f, Kept... arguments)
+        : f_(std::move(f)), arguments_(std::move(arguments)...) {}
+
+    Rerun operator()() override {
+        Rerun run;
+        const auto stand_ins = std::apply(
+            [&](const Kept&... kept) {
+                return std::tuple<StandIn<Kept>...>{stand_in(kept, run.stand_ins)...};
+            },
+            arguments_);
+        const Override<bool> recording(modes.recording, true);
+        const Override<std::uint64_t> scope(modes.scope, run.scope);
+        run.result = capture<typename C::T, typename C::Device>(std::apply(f_, stand_ins));
+        return run;
+    }
+
+private:
+    F f_;
+    std::tuple<Kept...> arguments_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// `f(arguments...)` as a Var, keeping only the arguments: backward runs `f` again. `f` and the
+/// arguments are copied, and whatever `f` captures by reference must live until then. Captured
+/// Vars get gradients. `GraphError` in backward if one was changed, or `f` does not repeat itself.
+template <class F, class... A>
+auto checkpoint(F f, A&&... arguments) {
+    return [&]<class... Kept>(Kept... kept) {
+        using C = detail::Common<std::invoke_result_t<F&, const detail::StandIn<Kept>&...>>;
+        using Result = Var<typename C::T, typename C::Device>;
+        const std::array<detail::NodeRef, sizeof...(Kept)> nodes{detail::node_of(kept)...};
+        auto call = detail::make_pooled<detail::CheckpointCall<C, F, Kept...>>(std::move(f),
+                                                                               std::move(kept)...);
+        if (!detail::modes.recording) {
+            return detail::wrap<Result>({(*call)().result.value});
+        }
+        return detail::wrap<Result>(
+            detail::CheckpointNode<typename C::T, typename C::Device>::record(std::move(call),
+                                                                              nodes));
+    }(detail::keep_argument(std::forward<A>(arguments))...);
+}
+
+}  // namespace xg::inline XGRAD_ISA

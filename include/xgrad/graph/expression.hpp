@@ -1,0 +1,145 @@
+// The lazy results of elementwise ops and reductions. They own their operands, so `auto` is safe.
+#pragma once
+
+#include <xgrad/graph/operand_traits.hpp>
+#include <xgrad/graph/statement.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// What all expressions can do. Every conversion runs, and records, the expression anew.
+template <class Derived, class T, class Device, bool has_var>
+class Deferred : public Shaped<Derived> {
+public:
+    using value_type = T;
+    using device_type = Device;
+    using result_type = ResultOf<T, Device, has_var>;
+    using Mode = typename Statement<T, Device>::Mode;
+    static constexpr bool holds_var = has_var;
+    static constexpr bool is_lazy = true;
+
+    /// A Var if there is one among the operands, else a Tensor.
+    result_type eval() && { return wrap<result_type>(std::move(*this).run()); }
+    result_type eval() const& { return wrap<result_type>(run()); }
+
+    /// The value alone, with nothing recorded.
+    Tensor<T, Device> value() const { return wrap<Tensor<T, Device>>(run(Mode::value_only)); }
+
+    T item() const { return value().item(); }
+    std::vector<T> to_vector() const { return value().to_vector(); }
+    result_type operator[](Integer index) const { return eval()[index]; }
+
+    Handle run(Mode mode = Mode::normal) && { return static_cast<Derived&>(*this).execute(mode); }
+    Handle run(Mode mode = Mode::normal) const& {
+        return Derived(static_cast<const Derived&>(*this)).execute(mode);
+    }
+
+    friend std::ostream& operator<<(std::ostream& out, const Deferred& expression) {
+        return out << expression.value();
+    }
+};
+
+/// A tree of elementwise ops: an empty type, and a flat list of operands.
+template <class T, class Device, class Body>
+class Expression : public Deferred<Expression<T, Device, Body>, T, Device, Body::variables != 0> {
+public:
+    using Tree = Body;
+
+    Operands<Tree::operands> operands;
+
+    const Shape& stored_shape() const { return operands.shape(); }
+
+    Handle execute(typename Statement<T, Device>::Mode mode) {
+        return Statement<T, Device>::run(kernels_of<T, Tree>, operands, nullptr, mode);
+    }
+};
+
+/// A reduction, fused with the tree under it.
+template <class T, class Device, std::size_t count, bool has_var>
+class Reduction : public Deferred<Reduction<T, Device, count, has_var>, T, Device, has_var> {
+public:
+    const Kernels<T>* kernels;
+    Reduce<T> reduce;
+    Operands<count> operands;
+
+    Reduction(const Kernels<T>& body, const Reduce<T>& how) : kernels(&body), reduce(how) {}
+
+    const Shape& stored_shape() const { return reduce.shape; }
+
+    Handle execute(typename Statement<T, Device>::Mode mode) {
+        return Statement<T, Device>::run(*kernels, operands, &reduce, mode);
+    }
+};
+
+template <class A>
+concept Fusable = Lazy<A> && requires { typename std::remove_cvref_t<A>::Tree; };
+
+template <class A>
+struct TreeFor {
+    using type = Operand<Arithmetic<A> ? Kind::number : HoldsVar<A> ? Kind::variable : Kind::data>;
+};
+
+template <Fusable A>
+struct TreeFor<A> {
+    using type = typename A::Tree;
+};
+
+/// The subtree that an argument contributes to a statement.
+template <class A>
+using TreeOf = typename TreeFor<std::remove_cvref_t<A>>::type;
+
+template <class T, class Device, class A>
+void push_operand(OperandList& list, std::string_view op, A&& operand) {
+    if constexpr (Arithmetic<A>) {
+        list.push(static_cast<double>(operand));
+    } else if constexpr (Fusable<A>) {
+        constexpr bool steal = std::same_as<A, std::remove_cvref_t<A>>;
+        list.push(op, const_cast<std::remove_cvref_t<A>&>(operand).operands, steal);
+    } else {
+        list.push(op, capture<T, Device>(std::forward<A>(operand)));
+    }
+}
+
+/// Evaluates a subtree that takes more than its share of a statement's limits.
+template <std::size_t arity, class A>
+decltype(auto) within_share(A&& operand) {
+    if constexpr (TreeOf<A>::ops * arity >= max_statement_ops ||
+                  TreeOf<A>::operands * arity > max_statement_operands) {
+        return std::forward<A>(operand).eval();
+    } else {
+        return std::forward<A>(operand);
+    }
+}
+
+/// The expression that applies the elementwise op `Op`.
+template <class Op, class... A>
+auto elementwise(A&&... arguments) {
+    using C = Common<A...>;
+    static_assert(Real<typename C::T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    if constexpr ((TreeOf<A>::ops + ...) >= max_statement_ops ||
+                  (TreeOf<A>::operands + ...) > max_statement_operands) {
+        return elementwise<Op>(within_share<sizeof...(A)>(std::forward<A>(arguments))...);
+    } else {
+        Expression<typename C::T, typename C::Device, Apply<Op, TreeOf<A>...>> result;
+        (push_operand<typename C::T, typename C::Device>(result.operands, Op::name,
+                                                         std::forward<A>(arguments)),
+         ...);
+        return result;
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// The function object for an elementwise op of your own: a struct with a `name`, a `value(x...)`
+/// and a `partials(y, x...)` that returns a tuple, both written with `xg::math`.
+template <class Op>
+struct Elementwise {
+    template <class... A>
+        requires detail::Arguments<A...>
+    auto operator()(A&&... arguments) const {
+        return detail::elementwise<Op>(std::forward<A>(arguments)...);
+    }
+};
+
+}  // namespace xg::inline XGRAD_ISA

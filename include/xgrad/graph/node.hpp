@@ -1,0 +1,163 @@
+// Graph nodes: the base class, leaves, and the handle that pairs a node with a value.
+#pragma once
+
+#include <xgrad/core/array.hpp>
+#include <xgrad/graph/guards.hpp>
+
+#include <span>
+#include <string>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+class Node;
+class Sweep;
+using NodeRef = Ref<Node>;
+
+/// One operand of a statement or node. The pointers are counted by whoever holds the slot, which
+/// keeps slots trivially copyable and expression types cheap to compile.
+struct Slot {
+    Array* value;  // null for a number, and for a value that backward does not need
+    Node* node;    // null if no gradient is needed
+    double number;
+};
+
+/// A gradient being summed. Until `set`, it stands for zeros whatever the array holds.
+struct Gradient {
+    ArrayRef array;
+    bool set = false;
+};
+
+/// How a value was computed. Edges point to nodes, never to values, so a value lives only as long
+/// as a handle or a backward rule needs it.
+class Node : public Counted {
+public:
+    enum class Role : std::uint8_t { leaf, view, computed };
+
+    Role role;
+    bool freed = false;
+    std::uint32_t mark = 0;  // scratch for a sweep that owns the graph
+    std::uint64_t scope = modes.scope;
+    std::span<Slot> inputs;
+    Shape shape;
+
+    Node(Role node_role, const Shape& node_shape) : role(node_role), shape(node_shape) {}
+    Node(const Node&) = delete;
+    Node& operator=(const Node&) = delete;
+    virtual ~Node() { release_slots(inputs); }
+
+    virtual std::string name() const = 0;
+
+    /// Adds this node's share into the sweep's sinks. `gradient` is row-major.
+    virtual void backward(Sweep& /*sweep*/, const Array& /*gradient*/) {}
+
+    /// Throws if `backward` could not run. A sweep asks before it changes anything.
+    virtual void validate() const {}
+
+    /// Reports that `backward` made a NaN from `gradient`.
+    virtual void blame_nan(const Array& /*gradient*/) const {
+        fail<NumericError>({name(), ": made a NaN in backward"});
+    }
+
+    /// Lets go of all that `backward` needs.
+    virtual void free() {
+        freed = true;
+        release_slots(std::exchange(inputs, {}));
+    }
+
+    /// A node of type N with `count` empty inputs. N's constructor must not throw.
+    template <class N, class... Args>
+    static Ref<N> make(std::size_t count, Args&&... args) {
+        const std::size_t bytes = sizeof(N) + count * sizeof(Slot);
+        auto* block = static_cast<std::byte*>(pool::allocate(bytes));
+        N* node = new (block) N(std::forward<Args>(args)...);
+        node->bytes_ = bytes;
+        node->inputs = {static_cast<Slot*>(static_cast<void*>(block + sizeof(N))), count};
+        std::uninitialized_fill(node->inputs.begin(), node->inputs.end(), Slot{});
+        return Ref<N>::adopt(node);
+    }
+
+    /// Nodes that die while another is being destroyed wait in a list, so that a graph of any
+    /// depth is freed without recursion.
+    [[gnu::noinline]] static void release(Node* node) noexcept {
+        static constinit thread_local Node* waiting = nullptr;
+        static constinit thread_local bool destroying = false;
+        if (!node->drop()) {
+            return;
+        }
+        node->next_ = std::exchange(waiting, node);
+        if (std::exchange(destroying, true)) {
+            return;
+        }
+        while (waiting != nullptr) {
+            Node* dead = std::exchange(waiting, waiting->next_);
+            const std::size_t bytes = dead->bytes_;
+            dead->~Node();
+            pool::deallocate(dead, bytes);
+        }
+        destroying = false;
+    }
+
+    [[gnu::noinline]] static void release_slots(std::span<const Slot> slots) noexcept {
+        for (const Slot& slot : slots) {
+            if (slot.value != nullptr) {
+                Array::release(slot.value);
+            }
+            if (slot.node != nullptr) {
+                release(slot.node);
+            }
+        }
+    }
+
+private:
+    std::size_t bytes_ = 0;
+    Node* next_ = nullptr;
+};
+
+/// A variable. All its copies share this node, and through it one value and one gradient.
+class Leaf final : public Node {
+public:
+    ArrayRef value;
+    Gradient gradient;
+    bool requires_grad = true;
+    std::uint64_t version = 0;  // counts changes of `value`
+
+    explicit Leaf(ArrayRef initial)
+        : Node(Role::leaf, initial->shape()), value(std::move(initial)) {}
+
+    std::string name() const override { return "leaf"; }
+};
+
+/// A node whose elements are among its input's. It has no buffer of its own unless it must: its
+/// users add straight into the input's gradient.
+class View : public Node {
+public:
+    /// Where the elements lie in a row-major array of the input's shape.
+    Layout map;
+
+    View(const char* op, const Layout& layout)
+        : Node(Role::view, layout.shape), map(layout), op_(op) {}
+
+    std::string name() const override { return op_; }
+
+private:
+    const char* op_;
+};
+
+inline Leaf* as_leaf(Node* node) {
+    return node != nullptr && node->role == Node::Role::leaf ? static_cast<Leaf*>(node) : nullptr;
+}
+
+/// A value, and the node that its gradient goes to if it needs one.
+struct Handle {
+    ArrayRef value{};
+    NodeRef node{};
+
+    Slot into_slot() && { return {value.leak(), node.leak(), 0}; }
+};
+
+template <class N>
+NodeRef upcast(Ref<N> node) {
+    return NodeRef::adopt(node.leak());
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

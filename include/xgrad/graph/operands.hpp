@@ -1,0 +1,166 @@
+// The operands of a statement: snapshots of their values and nodes, and their joint shape.
+#pragma once
+
+#include <xgrad/cpu/pass.hpp>
+#include <xgrad/graph/node.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// The part of `Operands` that does not depend on their number, and so is compiled once.
+class OperandList {
+public:
+    OperandList(const OperandList&) = delete;
+    OperandList& operator=(const OperandList&) = delete;
+
+    std::span<Slot> slots() const { return {slots_, count_}; }
+
+    /// The shape that all operands broadcast to.
+    const Shape& shape() const { return *shape_; }
+
+    void push(double number) { slots_[count_++] = {nullptr, nullptr, number}; }
+
+    /// Appends an array. `ShapeError`, naming `op`, if it does not broadcast with the others.
+    [[gnu::noinline]] void push(std::string_view op, Handle handle) {
+        widen(op, handle.value->shape(), false);
+        slots_[count_++] = std::move(handle).into_slot();
+    }
+
+    /// Appends another list's slots, and empties it if `steal`.
+    [[gnu::noinline]] void push(std::string_view op, OperandList& other, bool steal) {
+        if (other.count_ == 0) {
+            fail<GraphError>({op, ": an expression was used after it was moved from"});
+        }
+        widen(op, other.shape(), other.joint_ != nullptr);
+        for (const Slot& slot : other.slots()) {
+            slots_[count_++] = steal ? slot : share(slot);
+        }
+        if (steal) {
+            other.forget();
+        }
+    }
+
+    /// Appends a copy of one slot.
+    void push(std::string_view op, const Slot& slot) {
+        if (slot.value != nullptr) {
+            widen(op, slot.value->shape(), false);
+        }
+        slots_[count_++] = share(slot);
+    }
+
+    /// Hands the slots over to a node.
+    void move_to(Node& node) {
+        std::copy_n(slots_, count_, node.inputs.data());
+        forget();
+    }
+
+protected:
+    explicit OperandList(Slot* storage) : slots_(storage) {}
+    ~OperandList() {
+        if (count_ > 0) {
+            clear();
+        }
+    }
+
+    /// Takes over all of another list, which cannot fail.
+    [[gnu::noinline]] void take(OperandList& other) noexcept {
+        count_ = std::exchange(other.count_, 0);
+        shape_ = std::exchange(other.shape_, &scalar_shape);
+        joint_ = std::exchange(other.joint_, nullptr);
+        std::copy_n(other.slots_, count_, slots_);
+    }
+
+private:
+    static const Slot& share(const Slot& slot) {
+        ArrayRef::share(slot.value).leak();
+        NodeRef::share(slot.node).leak();
+        return slot;
+    }
+
+    [[gnu::noinline]] void clear() noexcept {
+        Node::release_slots(slots());
+        forget();
+    }
+
+    void forget() {
+        count_ = 0;
+        shape_ = &scalar_shape;
+        if (joint_ != nullptr) {
+            Array::release(std::exchange(joint_, nullptr));
+        }
+    }
+
+    /// `shape` outlives this list unless it is `transient`.
+    void widen(std::string_view op, const Shape& shape, bool transient) {
+        if (shape.rank() == 0 || broadcasts_to(shape, *shape_)) {
+            return;
+        }
+        if (!transient && broadcasts_to(*shape_, shape)) {
+            shape_ = &shape;
+            return;
+        }
+        store_joint_shape(op, shape);
+    }
+
+    [[gnu::noinline]] void store_joint_shape(std::string_view op, const Shape& shape) {
+        ArrayRef joint =
+            make_header(dense_layout(broadcast_shapes(op, *shape_, shape)), nullptr, {});
+        shape_ = &joint->shape();
+        Array::release(std::exchange(joint_, joint.leak()));
+    }
+
+    Slot* slots_;
+    std::size_t count_ = 0;
+    const Shape* shape_ = &scalar_shape;  // an operand's if one is large enough, else `joint_`'s
+    Array* joint_ = nullptr;
+};
+
+template <std::size_t capacity>
+struct SlotStorage {
+    std::array<Slot, capacity> storage;
+};
+
+template <std::size_t capacity>
+class Operands : private SlotStorage<capacity>, public OperandList {
+public:
+    Operands() : OperandList(this->storage.data()) {}
+    Operands(Operands&& other) noexcept : Operands() { take(other); }
+    Operands(const Operands& other) : Operands() {
+        push("expression", const_cast<Operands&>(other), false);
+    }
+    Operands& operator=(const Operands&) = delete;
+    ~Operands() = default;
+};
+
+/// Slots as the inputs of a pass.
+template <class T>
+class Sources {
+public:
+    explicit Sources(std::span<const Slot> slots) : count_(slots.size()) {
+        for (std::size_t i = 0; i < count_; ++i) {
+            numbers_[i] = static_cast<T>(slots[i].number);
+            sources_[i] = slots[i].value != nullptr ? source_of<T>(*slots[i].value)
+                                                    : Source<T>{&numbers_[i], &scalar_layout};
+        }
+    }
+    Sources(const Sources&) = delete;
+    Sources& operator=(const Sources&) = delete;
+    ~Sources() = default;
+
+    std::span<const Source<T>> all() const { return {sources_.data(), count_}; }
+
+    /// The first element of each, as a loop over rank 0 takes them.
+    std::array<const T*, max_pass_operands> pointers() const {
+        std::array<const T*, max_pass_operands> first;
+        for (std::size_t i = 0; i < count_; ++i) {
+            first[i] = sources_[i].data;
+        }
+        return first;
+    }
+
+private:
+    std::size_t count_;
+    std::array<Source<T>, max_pass_operands> sources_;
+    std::array<T, max_pass_operands> numbers_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

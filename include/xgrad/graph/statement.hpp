@@ -1,0 +1,157 @@
+// Statement: runs an expression's loops, and records the node if a gradient is needed.
+#pragma once
+
+#include <xgrad/expr/hoist.hpp>
+#include <xgrad/graph/statement_node.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// Compiled once for each element type and device, whatever the expression.
+template <class T, class Device>
+class Statement {
+public:
+    enum class Mode : std::uint8_t {
+        normal,
+        value_only,     // records nothing
+        in_place,       // overwrites the first operand, which nobody else can see
+        with_backward,  // backward runs next, so a sum's value may be left for it to compute
+    };
+
+    /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
+    [[gnu::noinline]] static Handle run(const Kernels<T>& kernels, OperandList& operands,
+                                        const Reduce<T>* reduce, Mode mode) {
+        return Statement(static_kernels(kernels), operands, reduce, mode).evaluate();
+    }
+
+private:
+    Statement(KernelsRef<T> kernels, OperandList& operands, const Reduce<T>* reduce, Mode mode)
+        : kernels_(std::move(kernels)),
+          operands_(operands),
+          reduce_(reduce),
+          mode_(mode),
+          size_(operands.shape().elements()) {
+        if (operands.slots().empty()) {
+            fail<GraphError>({"an expression was used after it was moved from"});
+        }
+    }
+
+    Handle evaluate() {
+        // A hoisted part may hold a NaN that the rest discards, which is no anomaly.
+        if (may_hoist(*kernels_, size_) && !modes.detecting) {
+            const Outline<T> outline(kernels_->program);
+            const Sources<T> sources(operands_.slots());
+            if (const auto chosen = choose_hoists(outline, operands_.shape(), sources.all())) {
+                return run_part(outline, outline.size() - 1, chosen, reduce_, mode_);
+            }
+        }
+        return compute_and_record();
+    }
+
+    /// Runs the subtree that ends at `last`, after the `chosen` subtrees within it.
+    [[gnu::noinline]] Handle run_part(const Outline<T>& outline, std::size_t last,
+                                      std::uint64_t chosen, const Reduce<T>* reduce,
+                                      Mode mode) const {
+        Operands<max_statement_operands> operands;
+        PoolVector<const OpInfo<T>*> code;
+        for (std::size_t node = outline.first(last); node <= last; ++node) {
+            const std::uint64_t ahead = chosen >> node;
+            const std::size_t end = node + static_cast<std::size_t>(std::countr_zero(ahead));
+            if (ahead != 0 && outline.first(end) == node) {
+                operands.push("", run_part(outline, end, 0, nullptr,
+                                           mode == Mode::value_only ? mode : Mode::normal));
+                code.push_back(nullptr);
+                node = end;
+                continue;
+            }
+            if (outline.op(node) == nullptr) {
+                operands.push("", operands_.slots()[outline.operand(node)]);
+            }
+            code.push_back(outline.op(node));
+        }
+        std::uint32_t variables = 0;
+        for (std::size_t i = 0; i < operands.slots().size(); ++i) {
+            variables |= (operands.slots()[i].node != nullptr ? 1U : 0U) << i;
+        }
+        return Statement(make_pooled<Interpreted<T>>(code, variables), operands, reduce, mode)
+            .compute_and_record();
+    }
+
+    Handle compute_and_record() {
+        const std::span<const Slot> slots = operands_.slots();
+        const bool records = kernels_->packs.variables != 0 && modes.recording &&
+                             mode_ != Mode::value_only &&
+                             std::any_of(slots.begin(), slots.end(),
+                                         [](const Slot& slot) { return slot.node != nullptr; });
+        const bool defers = records && mode_ == Mode::with_backward && reduce_ != nullptr &&
+                            reduce_->reducer->pull == nullptr && !modes.detecting;
+        Handle result{reduce_ != nullptr ? reduce(defers) : map()};
+        if (modes.detecting && Backend<Device>::template has_nan<T>(*result.value)) {
+            blame_nan();
+        }
+        if (records) {
+            result.node = record(result.value, defers);
+            operands_.move_to(*result.node);
+        }
+        return result;
+    }
+
+    ArrayRef map() const {
+        const Shape& shape = operands_.shape();
+        ArrayRef result = mode_ == Mode::in_place ? ArrayRef::share(operands_.slots()[0].value)
+                                                  : allocate<T, Device>("expression", shape);
+        const Sources<T> sources(operands_.slots());
+        const Loops<T>& scalar = kernels_->scalar;
+        if (shape.rank() == 0 && scalar.forward != nullptr) {
+            scalar.forward(scalar, sources.pointers().data(), result->data<T>(), 1);
+        } else {
+            Backend<Device>::run(
+                Pass<T>{&kernels_->packs, &shape, size_, sources.all(), target_of<T>(*result)});
+        }
+        return result;
+    }
+
+    [[gnu::noinline]] ArrayRef reduce(bool deferred) const {
+        const Reducer<T>& reducer = *reduce_->reducer;
+        ArrayRef result = filled<T, Device>(reducer.name, reduce_->shape, reducer.fold->identity);
+        if (!deferred) {
+            const Layout kept = reduce_->kept(operands_.shape());
+            const Sources<T> sources(operands_.slots());
+            Backend<Device>::run(Pass<T>{&kernels_->packs,
+                                         &operands_.shape(),
+                                         size_,
+                                         sources.all(),
+                                         {result->data<T>(), &kept, false},
+                                         reducer.fold});
+            reduce_->template average<Device>(*result, size_);
+        }
+        return result;
+    }
+
+    NodeRef record(const ArrayRef& value, bool deferred) const {
+        const std::size_t count = operands_.slots().size();
+        if (reduce_ == nullptr) {
+            return upcast(Node::make<StatementNode<T, Device>>(count, kernels_, operands_.shape()));
+        }
+        auto node =
+            Node::make<ReductionNode<T, Device>>(count, kernels_, operands_.shape(), *reduce_);
+        if (deferred || reduce_->reducer->pull != nullptr) {
+            node->result = value;
+        }
+        return upcast(std::move(node));
+    }
+
+    [[noreturn, gnu::cold]] void blame_nan() const {
+        blame_nan_in(kernels_->program, operands_.shape(), Sources<T>(operands_.slots()).all());
+        fail<NumericError>(
+            {reduce_ != nullptr ? reduce_->reducer->name : kernels_->program.back()->name,
+             ": its result holds a NaN"});
+    }
+
+    KernelsRef<T> kernels_;
+    OperandList& operands_;
+    const Reduce<T>* reduce_;
+    Mode mode_;
+    Index size_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

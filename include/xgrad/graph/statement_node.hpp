@@ -1,0 +1,171 @@
+// The graph nodes of fused statements. They keep operands only, and recompute the rest.
+#pragma once
+
+#include <xgrad/expr/anomaly.hpp>
+#include <xgrad/graph/operands.hpp>
+#include <xgrad/graph/sweep.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// One kind of reduction.
+template <class T>
+struct Reducer {
+    const char* name;
+    const Fold<T>* fold;
+    bool averages = false;
+    /// Runs a backward pass whose adjoint is still the result's. Null for sums, where every
+    /// element's adjoint is just that.
+    void (*pull)(const Pass<T>& pass, const Source<T>& result) = nullptr;
+};
+
+/// A reduction of a statement over some of its axes.
+template <class T>
+struct Reduce {
+    const Reducer<T>* reducer;
+    std::uint32_t axes;  // a bit for each
+    Shape shape;         // of the result
+
+    /// The result as a row-major array with extent 1 on the reduced axes of `loop`.
+    Layout kept(const Shape& loop) const {
+        Shape extents;
+        for (std::size_t axis = 0; axis < loop.rank(); ++axis) {
+            extents.push_back((axes >> axis & 1) != 0 ? 1 : loop.data()[axis]);
+        }
+        return dense_layout(extents);
+    }
+
+    /// Turns the sums in a row-major array of the result's size into means, if they should be.
+    template <class Device>
+    void average(Array& sums, Index loop_size) const {
+        if (reducer->averages && sums.size() > 0) {
+            Backend<Device>::template divide<T>(sums, loop_size / sums.size());
+        }
+    }
+};
+
+template <class T, class Device>
+class StatementNode : public Node {
+public:
+    StatementNode(KernelsRef<T> kernels, const Shape& result)
+        : Node(Role::computed, result), kernels_(std::move(kernels)) {}
+
+    std::string name() const override { return std::string(kernels_->program.back()->name); }
+
+    void backward(Sweep& sweep, const Array& gradient) override {
+        if (shape.rank() == 0 && kernels_->scalar.backward != nullptr) {
+            backward_scalar(sweep, gradient);
+        } else {
+            backward_pass(sweep, shape, source_of<T>(gradient),
+                          [](const Pass<T>& pass) { Backend<Device>::run(pass); });
+        }
+        sweep.settle<T, Device>(gradient);
+    }
+
+    void blame_nan(const Array& gradient) const override {
+        blame_body(shape, source_of<T>(gradient));
+        Node::blame_nan(gradient);
+    }
+
+protected:
+    /// Sets up the backward pass over `loop`, and has `run` run it.
+    template <class Run>
+    void backward_pass(Sweep& sweep, const Shape& loop, const Source<T>& adjoint, Run run) const {
+        const Sources<T> sources(inputs);
+        const Index size = loop.elements();
+        std::array<Target<T>, max_pass_operands> storage;
+        const std::span<Target<T>> targets(storage.data(), inputs.size());
+        std::fill(targets.begin(), targets.end(), Target<T>{});
+        try {
+            sweep.sinks<T, Device>(size, targets);
+            run(Pass<T>{.loops = &kernels_->packs,
+                        .shape = &loop,
+                        .size = size,
+                        .operands = sources.all(),
+                        .adjoint = adjoint,
+                        .gradients = targets});
+        } catch (...) {
+            for (const Target<T>& target : targets) {  // no gradient may be left holding garbage
+                fill(target.data, target.unset ? size : 0, T{0});
+            }
+            throw;
+        }
+    }
+
+    void blame_body(const Shape& loop, const Source<T>& adjoint) const {
+        std::uint32_t needed = 0;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            needed |= (inputs[i].node != nullptr ? 1U : 0U) << i;
+        }
+        blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint, needed);
+    }
+
+private:
+    void backward_scalar(Sweep& sweep, const Array& gradient) const {
+        std::array<T*, max_pass_operands> gradients;
+        T discarded = 0;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            gradients[i] = sweep.needs(i) ? sweep.scalar_sink<T, Device>(i) : &discarded;
+        }
+        const Sources<T> sources(inputs);
+        kernels_->scalar.backward(kernels_->scalar, sources.pointers().data(), gradients.data(),
+                                  gradient.data<T>(), nullptr, 1);
+    }
+
+    KernelsRef<T> kernels_;
+};
+
+template <class T, class Device>
+class ReductionNode final : public StatementNode<T, Device> {
+public:
+    /// The node's value, for a reducer that needs it. For a sum, an array of zeros that `backward`
+    /// is to compute the value into, which saves the forward pass.
+    ArrayRef result;
+
+    ReductionNode(KernelsRef<T> kernels, const Shape& loop, const Reduce<T>& reduce)
+        : StatementNode<T, Device>(std::move(kernels), reduce.shape),
+          loop_(loop),
+          reduce_(reduce) {}
+
+    std::string name() const override { return reduce_.reducer->name; }
+
+    void backward(Sweep& sweep, const Array& gradient) override {
+        const Reducer<T>& reducer = *reduce_.reducer;
+        const Layout kept = reduce_.kept(loop_);
+        ArrayRef shares;
+        if (reducer.averages) {
+            shares = clone<T, Device>(gradient);
+            reduce_.template average<Device>(*shares, loop_.elements());
+        }
+        const Source<T> adjoint{(shares ? *shares : gradient).template data<const T>(), &kept};
+        this->backward_pass(sweep, loop_, adjoint, [&](Pass<T> pass) {
+            if (reducer.pull != nullptr) {
+                reducer.pull(pass, {result->data<const T>(), &kept});
+            } else if (result) {
+                pass.result = {result->data<T>(), &kept, false};
+                pass.fold = reducer.fold;
+                Backend<Device>::run(pass);
+                reduce_.template average<Device>(*result, pass.size);
+            } else {
+                Backend<Device>::run(pass);
+            }
+        });
+        sweep.settle<T, Device>(gradient);
+    }
+
+    void blame_nan(const Array& gradient) const override {
+        const Layout kept = reduce_.kept(loop_);
+        this->blame_body(loop_, {gradient.data<const T>(), &kept});
+        fail<NumericError>({name(), ": made a NaN in backward"});
+    }
+
+    void free() override {
+        result = {};
+        Node::free();
+    }
+
+private:
+    Shape loop_;
+    Reduce<T> reduce_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

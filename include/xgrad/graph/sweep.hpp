@@ -1,0 +1,231 @@
+// Sweep: runs a plan backward, and gives each node the places to add its inputs' gradients into.
+#pragma once
+
+#include <xgrad/cpu/backend.hpp>
+#include <xgrad/graph/plan.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// A node's `backward` asks for sinks, adds into them, and ends with `settle`.
+class Sweep : public Plan {
+public:
+    using Plan::Plan;
+
+    /// Whether the root leads to anything that is wanted.
+    bool reaches_goal() const { return entries.front().needed; }
+
+    template <class T, class Device>
+    [[gnu::noinline]] void run(Array& seed) {
+        ArrayRef dense = contiguous<T, Device>(seed);
+        if (kind() == Goal::Kind::leaves && entries.front().wanted) {
+            Backend<Device>::add(*dense, open<T, Device>({0}, dense->size()));
+        } else {
+            entries.front().gradient = {std::move(dense), true};
+            visit_all();
+        }
+    }
+
+    /// After `run`: the gradient of a wanted node, or zeros.
+    template <class T, class Device>
+    ArrayRef gradient_of(const Node& node) const {
+        const std::uint32_t entry = find(node);
+        return entry != none && entries[entry].gradient.set
+                   ? entries[entry].gradient.array
+                   : filled<T, Device>("grad", node.shape, 0);
+    }
+
+    /// Whether an input of the running node needs its gradient.
+    bool needs(std::size_t position) const { return input(running_, position) != none; }
+
+    /// A sink for every input of a pass over `size` elements. Sinks may overlap.
+    template <class T, class Device>
+    void sinks(Index size, std::span<Target<T>> targets) {
+        // A buffer may be left for the pass to clear tile by tile only if nothing writes ahead of
+        // the tiles, so partial and strided sinks go first and clear theirs whole.
+        std::uint32_t deferred = 0;
+        for (std::size_t i = 0; i < targets.size(); ++i) {
+            if (!needs(i)) {
+                targets[i] = {};
+            } else if (modes.detecting) {
+                targets[i] = detour<T, Device>(i);
+            } else if (const Place place = locate(i); is_first_write(place, size)) {
+                deferred |= std::uint32_t{1} << i;
+            } else {
+                targets[i] = open<T, Device>(place);
+            }
+        }
+        for (; deferred != 0; deferred &= deferred - 1) {
+            const auto i = static_cast<std::size_t>(std::countr_zero(deferred));
+            targets[i] = open<T, Device>(locate(i), size);
+        }
+    }
+
+    /// The sink of an input of rank 0.
+    template <class T, class Device>
+    T* scalar_sink(std::size_t position) {
+        if (modes.detecting) {
+            return detour<T, Device>(position).data;
+        }
+        const Place place = locate(position);
+        const Gradient& buffer = buffer_of(place);
+        return buffer.set && buffer.array->writable() ? buffer.array->data<T>() + place.offset
+                                                      : open<T, Device>(place).data;
+    }
+
+    /// A sink that overlaps no other of this node's: row-major, or if `matrices`, as BLAS takes it.
+    template <class T, class Device>
+    Target<T> exclusive_sink(std::size_t position, bool matrices) {
+        Place place = locate(position);
+        if (place.layout != nullptr && !place.layout->dense &&
+            !(matrices && is_matrix_layout(*place.layout))) {
+            place = {input(running_, position)};
+        }
+        if (modes.detecting ||
+            std::exchange(entries[place.entry].claimed_by, running_) == running_) {
+            return detour<T, Device>(position);
+        }
+        return open<T, Device>(place);
+    }
+
+    /// Hands a finished row-major gradient to an input.
+    void give(std::size_t position, ArrayRef gradient) {
+        detours_.push_back({position, std::move(gradient)});
+    }
+
+    /// Adds a view's own buffer into its input's gradient.
+    template <class T, class Device>
+    void pass_through(const Layout& map, const Array& gradient) {
+        const Place place = descend({input(running_, 0), map.offset, &map});
+        Backend<Device>::add(gradient, open<T, Device>(place, gradient.size()));
+    }
+
+    /// Adds in the gradients that took a detour, unless `DetectAnomaly` finds a NaN among them.
+    template <class T, class Device>
+    void settle(const Array& gradient) {
+        if (!detours_.empty()) {
+            add_detours<T, Device>(gradient);
+        }
+    }
+
+private:
+    /// Part of an entry's gradient; all of it if `layout` is null.
+    struct Place {
+        std::uint32_t entry;
+        Index offset = 0;
+        const Layout* layout = nullptr;
+    };
+
+    struct Detour {
+        std::size_t position;
+        ArrayRef gradient;
+    };
+
+    [[gnu::noinline]] void visit_all() {
+        for (auto next = order.rbegin(); next != order.rend(); ++next) {
+            running_ = *next;
+            Entry& entry = entries[running_];
+            Node& node = *entry.node;
+            if (node.role == Node::Role::leaf || outside(node)) {
+                continue;
+            }
+            if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {
+                node.backward(*this, *entry.gradient.array);
+            }
+            if (!entry.wanted) {
+                entry.gradient = {};
+            }
+            if (kind() != Goal::Kind::targets) {
+                node.free();
+            }
+            if (kind() == Goal::Kind::leaves) {
+                entry.node = {};
+            }
+        }
+    }
+
+    bool has_needed_input(const Node& node) const {
+        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+            if (needs(i)) {
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /// Follows views down for as long as the place stays expressible by strides.
+    Place descend(Place place) const {
+        while (entries[place.entry].node->role == Node::Role::view &&
+               !entries[place.entry].wanted) {
+            const Layout& map = static_cast<const View&>(*entries[place.entry].node).map;
+            if (place.layout != nullptr && !map.dense) {
+                break;
+            }
+            place = {input(place.entry, 0), place.offset + map.offset,
+                     place.layout != nullptr ? place.layout : &map};
+        }
+        return place;
+    }
+
+    Place locate(std::size_t position) const { return descend({input(running_, position)}); }
+
+    Gradient& buffer_of(const Place& place) {
+        Entry& entry = entries[place.entry];
+        return entry.wanted && kind() == Goal::Kind::leaves
+                   ? static_cast<Leaf&>(*entry.node).gradient
+                   : entry.gradient;
+    }
+
+    /// Whether `size` elements in order are the whole of a buffer that nothing was added to yet.
+    bool is_first_write(const Place& place, Index size) {
+        return !buffer_of(place).set &&
+               (place.layout == nullptr || (place.layout->dense && place.layout->size == size)) &&
+               entries[place.entry].node->shape.elements() == size;
+    }
+
+    /// A target at a place. If the caller will write `size` elements, it may be left unset.
+    template <class T, class Device>
+    [[gnu::noinline]] Target<T> open(const Place& place, Index size = -1) {
+        const bool unset = size >= 0 && is_first_write(place, size);
+        Gradient& buffer = buffer_of(place);
+        if (!buffer.array || !buffer.array->writable()) {
+            const Entry& entry = entries[place.entry];
+            const auto lane =
+                &buffer == &entry.gradient ? pool::Lane::passing : pool::Lane::lasting;
+            buffer.array = buffer.set ? clone<T, Device>(*buffer.array)
+                                      : allocate<T, Device>("backward", entry.node->shape, lane);
+        }
+        T* data = buffer.array->data<T>();
+        if (!std::exchange(buffer.set, true) && !unset) {
+            fill(data, buffer.array->size(), T{0});
+        }
+        return {data + place.offset, place.layout != nullptr ? place.layout : &buffer.array->layout,
+                unset};
+    }
+
+    /// A private buffer that `settle` adds into the real one.
+    template <class T, class Device>
+    [[gnu::noinline]] Target<T> detour(std::size_t position) {
+        const Shape& shape = entries[input(running_, position)].node->shape;
+        give(position, filled<T, Device>("backward", shape, 0));
+        return target_of<T>(*detours_.back().gradient);
+    }
+
+    template <class T, class Device>
+    [[gnu::noinline]] void add_detours(const Array& gradient) {
+        for (const Detour& taken : detours_) {
+            if (modes.detecting && Backend<Device>::template has_nan<T>(*taken.gradient)) {
+                entries[running_].node->blame_nan(gradient);
+            }
+        }
+        for (const Detour& taken : detours_) {
+            Backend<Device>::add(*taken.gradient,
+                                 open<T, Device>(locate(taken.position), taken.gradient->size()));
+        }
+        detours_.clear();
+    }
+
+    std::uint32_t running_ = 0;
+    PoolVector<Detour> detours_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

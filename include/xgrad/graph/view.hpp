@@ -1,0 +1,42 @@
+// Views in the graph: no copy forward, and a gradient that lands in the base's.
+#pragma once
+
+#include <xgrad/graph/sweep.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class T, class Device>
+class ViewNode final : public View {
+public:
+    using View::View;
+
+    void backward(Sweep& sweep, const Array& gradient) override {
+        sweep.pass_through<T, Device>(map, gradient);
+    }
+};
+
+template <class T, class Device>
+[[gnu::noinline]] NodeRef record_view(const char* op, const Layout& map, NodeRef base) {
+    auto node = Node::make<ViewNode<T, Device>>(1, op, map);
+    node->inputs[0].node = base.leak();
+    return upcast(std::move(node));
+}
+
+/// A view of `base`. `arrange` turns a layout of the base's shape into the view's; it is applied
+/// to the value's layout and to the gradient's, which is row-major.
+template <class T, class Device, class Arrange>
+Handle view_of(const char* op, Handle base, Arrange arrange) {
+    const Layout& from = base.value->layout;
+    const Layout layout = arrange(from);
+    Handle view{make_view<T>(*base.value, layout)};
+    if constexpr (Real<T>) {
+        if (base.node && modes.recording) {
+            view.node = from.dense ? record_view<T, Device>(op, layout, std::move(base.node))
+                                   : record_view<T, Device>(op, arrange(dense_layout(from.shape)),
+                                                            std::move(base.node));
+        }
+    }
+    return view;
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,30 @@
+// Dropout.
+#pragma once
+
+#include <xgrad/core/random.hpp>
+#include <xgrad/ops/arithmetic.hpp>
+#include <xgrad/ops/piecewise.hpp>
+
+namespace xg::nn::inline XGRAD_ISA {
+
+/// In training, zeroes each element with probability `p` and divides the rest by 1 - p. Otherwise
+/// returns `x` and draws nothing. `NumericError` unless 0 ≤ p ≤ 1.
+template <detail::ArrayLike A>
+auto dropout(A&& x, double p, Rng& rng, bool training = true) {
+    using C = detail::Common<A>;
+    if (!(p >= 0 && p <= 1)) {
+        detail::fail<NumericError>({"dropout: p must be in [0, 1], got ", p});
+    }
+    if (!training || p == 0) {
+        return detail::eager(std::forward<A>(x));
+    }
+    const auto kept = detail::generate<typename C::T, typename C::Device>(
+        "dropout", x.shape(), [&](detail::Index /*i*/) { return detail::draw_unit(rng) >= p; });
+    return xg::where(kept,
+                     detail::elementwise<detail::ops::Multiply>(std::forward<A>(x),
+                                                                p < 1 ? 1 / (1 - p) : 0),
+                     0)
+        .eval();
+}
+
+}  // namespace xg::nn::inline XGRAD_ISA

@@ -1,0 +1,33 @@
+// The embedding layer.
+#pragma once
+
+#include <xgrad/core/random.hpp>
+#include <xgrad/graph/parameters.hpp>
+#include <xgrad/ops/index.hpp>
+
+namespace xg::nn::inline XGRAD_ISA {
+
+/// A table `weight[vocabulary, features]`, standard normal at first.
+template <class T, class Device = Cpu>
+class Embedding {
+public:
+    Embedding(detail::Integer vocabulary, detail::Integer features, Rng& rng)
+        : weight_(normal<T, Device>({vocabulary, features}, 0, 1, rng)) {}
+
+    /// `[...]` to `[..., features]`. `IndexError` for an index outside the vocabulary.
+    Var<T, Device> operator()(const Tensor<std::int64_t, Device>& indices) const {
+        return xg::take(weight_, indices, 0);
+    }
+
+    /// "weight".
+    Parameters<T, Device> parameters() const {
+        Parameters<T, Device> result;
+        result.add("weight", weight_);
+        return result;
+    }
+
+private:
+    Var<T, Device> weight_;
+};
+
+}  // namespace xg::nn::inline XGRAD_ISA

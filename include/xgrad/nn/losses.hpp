@@ -1,0 +1,128 @@
+// Loss functions. Each is a mean.
+#pragma once
+
+#include <xgrad/ops/index.hpp>
+#include <xgrad/ops/reduce.hpp>
+
+namespace xg::detail::ops::inline XGRAD_ISA {
+
+/// softplus(z) - z·t, arranged so that large logits cancel exactly.
+struct BceWithLogits {
+    static constexpr std::string_view name = "bce_with_logits";
+    static constexpr int cost = 40;
+    static auto value(auto z, auto t) {
+        const auto slope = math::where(z < 0, -t, 1 - t);
+        return math::where(slope == 0, 0, slope * z) + math::log1p(math::exp(-math::abs(z)));
+    }
+    static auto partials(auto /*y*/, auto z, auto t) {
+        return std::tuple{math::sigmoid(z) - t, -z};
+    }
+};
+
+}  // namespace xg::detail::ops::inline XGRAD_ISA
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// Saves e^(z - max z) for every logit, and each row's sum of those.
+template <class T, class Device>
+class CrossEntropy final : public LeanOp<T, Device> {
+public:
+    std::string name() const override { return "cross_entropy"; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        const Shape& logits = inputs[0];
+        if (logits.rank() == 0) {
+            fail<ShapeError>({"cross_entropy: logits must be [..., classes], got ", logits});
+        }
+        require_shape("cross_entropy", "labels", splice(logits, logits.rank() - 1, logits.rank()),
+                      inputs[1]);
+        return {};
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        const ArrayView<const T> logits = c.input(0);
+        const ArrayView<const std::int64_t> labels = c.indices(1);
+        const Index classes = logits.shape(-1);
+        const Index rows = std::ssize(labels);
+        require_indices("cross_entropy", "labels", labels, classes);
+        const Index padded = round_up_to_packs<T>(rows * classes);
+        T* powers = c.save({padded}).data();
+        T* sums = c.save({rows}).data();
+
+        double total = 0;
+        for (Index row = 0; row < rows; ++row) {
+            const T* z = logits.data() + row * classes;
+            const T peak = fold_run<Maximising>(z, classes).lanes;
+            fold_row(z, classes, powers + row * classes, 1,
+                     [peak](auto logit, T* at) { (logit - peak).store(at); });
+            total += peak - z[labels.data()[row]];
+        }
+        std::fill(powers + rows * classes, powers + padded, T{0});
+        for (Index i = 0; i < padded; i += Pack<T>::width) {
+            math::exp(Pack<T>::load(powers + i)).store(powers + i);
+        }
+        for (Index row = 0; row < rows; ++row) {
+            sums[row] = fold_run<Adding>(powers + row * classes, classes).lanes;
+            total += std::log(sums[row]);
+        }
+        *c.output().data() = static_cast<T>(total / static_cast<double>(rows));
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const ArrayView<const std::int64_t> labels = c.indices(1);
+        const Index classes = c.input_shape(0)[-1];
+        const Index rows = std::ssize(labels);
+        const T share = *c.output_grad().data() / static_cast<T>(rows);
+        const T* powers = c.saved(0).data();
+        const T* sums = c.saved(1).data();
+        T* gradient = c.input_grad(0).data();
+        for (Index row = 0; row < rows && share != 0; ++row) {
+            fold_row(powers + row * classes, classes, gradient + row * classes, 1,
+                     [scale = share / sums[row]](auto power, T* at) {
+                         Plainly<Adding>{}(scale * power, at);
+                     });
+            gradient[row * classes + labels.data()[row]] -= share;
+        }
+    }
+};
+
+/// A target that broadcast the prediction, as `[n]` does `[n, 1]`, would give a silently wrong
+/// loss.
+inline void require_target(std::string_view op, const Shape& prediction, const Shape& target) {
+    if (!broadcasts_to(target, prediction)) {
+        require_shape(op, "target", prediction, target);
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::nn::inline XGRAD_ISA {
+
+/// The mean of (y - target)². `ShapeError` unless `target` broadcasts to the shape of `y`.
+template <detail::ArrayLike A, class B>
+    requires detail::Arguments<A, B>
+auto mse(A&& y, B&& target) {
+    detail::require_target("mse", y.shape(), detail::shape_of(target));
+    return xg::mean(xg::square(
+        detail::elementwise<detail::ops::Subtract>(std::forward<A>(y), std::forward<B>(target))));
+}
+
+/// The mean of -log softmax(logits)[label], for `logits[..., classes]` and `labels[...]`.
+/// `IndexError` for a label outside the classes.
+template <detail::ArrayLike A>
+auto cross_entropy(A&& logits, const detail::IndicesFor<A>& labels) {
+    using C = detail::Common<A>;
+    return xg::apply(detail::make_pooled<detail::CrossEntropy<typename C::T, typename C::Device>>(),
+                     std::forward<A>(logits), labels);
+}
+
+/// The mean binary cross-entropy of sigmoid(z) against targets in [0, 1], shaped as for `mse`.
+template <detail::ArrayLike A, class B>
+    requires detail::Arguments<A, B>
+auto bce_with_logits(A&& z, B&& target) {
+    detail::require_target("bce_with_logits", z.shape(), detail::shape_of(target));
+    return xg::mean(detail::elementwise<detail::ops::BceWithLogits>(std::forward<A>(z),
+                                                                    std::forward<B>(target)));
+}
+
+}  // namespace xg::nn::inline XGRAD_ISA

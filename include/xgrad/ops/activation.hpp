@@ -1,0 +1,109 @@
+// The activation functions of neural networks.
+#pragma once
+
+#include <xgrad/graph/expression.hpp>
+
+#include <numbers>
+
+namespace xg::detail::ops::inline XGRAD_ISA {
+
+struct Sigmoid {
+    static constexpr std::string_view name = "sigmoid";
+    static auto value(auto x) { return math::sigmoid(x); }
+    static auto partials(auto y, auto /*x*/) { return std::tuple{y * (1 - y)}; }
+};
+
+struct Softplus {
+    static constexpr std::string_view name = "softplus";
+    static constexpr int cost = 40;
+    static auto value(auto x) { return math::softplus(x); }
+    static auto partials(auto /*y*/, auto x) { return std::tuple{math::sigmoid(x)}; }
+};
+
+struct Relu {
+    static constexpr std::string_view name = "relu";
+    static constexpr int cost = 1;
+    static auto value(auto x) { return math::where(x <= 0, 0, x); }
+    static auto partials(auto /*y*/, auto x) { return std::tuple{math::only_if(!(x <= 0))}; }
+};
+
+struct LeakyRelu {
+    static constexpr std::string_view name = "leaky_relu";
+    static constexpr int cost = 2;
+    static auto value(auto x, auto slope) { return math::where(x > 0, x, slope * x); }
+    static auto partials(auto /*y*/, auto x, auto slope) {
+        return std::tuple{math::where(x > 0, 1, slope), math::only_if(x < 0, x)};
+    }
+};
+
+struct Gelu {
+    static constexpr std::string_view name = "gelu";
+    static constexpr int cost = 40;
+    static auto cdf(auto x) { return 0.5 + 0.5 * math::erf(std::numbers::sqrt2 / 2 * x); }
+    static auto value(auto x) { return math::where(x < -40, 0, x * cdf(x)); }
+    static auto partials(auto /*y*/, auto x) {
+        const auto density =
+            std::numbers::inv_sqrtpi / std::numbers::sqrt2 * math::exp(-0.5 * x * x);
+        return std::tuple{cdf(x) + math::where(density == 0, 0, x * density)};
+    }
+};
+
+struct Silu {
+    static constexpr std::string_view name = "silu";
+    static auto value(auto x) {
+        const auto s = math::sigmoid(x);
+        return math::where(s == 0, 0, x * s);
+    }
+    static auto partials(auto y, auto x) {
+        const auto s = math::sigmoid(x);
+        return std::tuple{s + math::where(s == 1, 0, y * (1 - s))};
+    }
+};
+
+}  // namespace xg::detail::ops::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// 1/(1 + e⁻ˣ).
+template <class A>
+    requires detail::Arguments<A>
+auto sigmoid(A&& x) {
+    return detail::elementwise<detail::ops::Sigmoid>(std::forward<A>(x));
+}
+
+/// log(1 + eˣ) without overflow.
+template <class A>
+    requires detail::Arguments<A>
+auto softplus(A&& x) {
+    return detail::elementwise<detail::ops::Softplus>(std::forward<A>(x));
+}
+
+/// max(x, 0). Its gradient at 0 is 0.
+template <class A>
+    requires detail::Arguments<A>
+auto relu(A&& x) {
+    return detail::elementwise<detail::ops::Relu>(std::forward<A>(x));
+}
+
+/// x where it is positive, else slope·x.
+template <class A, class B = double>
+    requires detail::Arguments<A, B>
+auto leaky_relu(A&& x, B&& slope = 0.01) {
+    return detail::elementwise<detail::ops::LeakyRelu>(std::forward<A>(x), std::forward<B>(slope));
+}
+
+/// x·Φ(x), with the exact normal distribution function.
+template <class A>
+    requires detail::Arguments<A>
+auto gelu(A&& x) {
+    return detail::elementwise<detail::ops::Gelu>(std::forward<A>(x));
+}
+
+/// x·sigmoid(x).
+template <class A>
+    requires detail::Arguments<A>
+auto silu(A&& x) {
+    return detail::elementwise<detail::ops::Silu>(std::forward<A>(x));
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,66 @@
+// The compound assignments of Tensors and Vars.
+#pragma once
+
+#include <xgrad/ops/arithmetic.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class Op, class T, class Device, class A>
+Tensor<T, Device>& compound(Tensor<T, Device>& target, A&& operand) {
+    static_assert(!HoldsVar<A>,
+                  "a Tensor cannot take a Var: use x.value(), or make the target a Var");
+    // Asked before the expression holds `target` itself. An operand that views it counts as an
+    // owner.
+    const bool in_place = Access::array(target).writable() && !modes.detecting;
+    auto expression = elementwise<Op>(target, std::forward<A>(operand));
+    require_shape(Op::name, "the result in place", target.shape(), expression.shape());
+    using Mode = typename Statement<T, Device>::Mode;
+    Handle result = std::move(expression).run(in_place ? Mode::in_place : Mode::normal);
+    return target = wrap<Tensor<T, Device>>(std::move(result));
+}
+
+template <class Op, class T, class Device, class A>
+Var<T, Device>& compound(Var<T, Device>& target, A&& operand) {
+    if (!modes.recording && target.is_leaf()) {
+        fail<GraphError>({Op::name,
+                          ": this would rebind the handle to a constant and leave the "
+                          "leaf as it is; update a leaf with set_value"});
+    }
+    return target = elementwise<Op>(target, std::forward<A>(operand));
+}
+
+template <class Target, class A>
+concept Assignment =
+    OperatorArguments<Target, A> && Native<Target> && !Lazy<Target> && !std::is_const_v<Target>;
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+// A Tensor keeps its shape, and is written in place if nobody else holds its memory. A Var's
+// handle is rebound to the result, as by `h = h + x`.
+namespace xg::inline XGRAD_ISA {
+
+template <class Target, class A>
+    requires detail::Assignment<Target, A>
+Target& operator+=(Target& target, A&& operand) {
+    return detail::compound<detail::ops::Add>(target, std::forward<A>(operand));
+}
+
+template <class Target, class A>
+    requires detail::Assignment<Target, A>
+Target& operator-=(Target& target, A&& operand) {
+    return detail::compound<detail::ops::Subtract>(target, std::forward<A>(operand));
+}
+
+template <class Target, class A>
+    requires detail::Assignment<Target, A>
+Target& operator*=(Target& target, A&& operand) {
+    return detail::compound<detail::ops::Multiply>(target, std::forward<A>(operand));
+}
+
+template <class Target, class A>
+    requires detail::Assignment<Target, A>
+Target& operator/=(Target& target, A&& operand) {
+    return detail::compound<detail::ops::Divide>(target, std::forward<A>(operand));
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,58 @@
+// cast: conversion between element types.
+#pragma once
+
+#include <xgrad/graph/operand_traits.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class To, class From, class Device>
+ArrayRef convert_array(const Array& array) {
+    const ArrayRef dense = contiguous<From, Device>(const_cast<Array&>(array));
+    ArrayRef result = allocate<To, Device>("cast", array.shape());
+    std::transform(dense->data<From>(), dense->data<From>() + dense->size(), result->data<To>(),
+                   [](From value) { return convert<To>(value); });
+    return result;
+}
+
+/// The one node whose input has another element type than its value.
+template <class To, class From, class Device>
+class CastNode final : public Node {
+public:
+    explicit CastNode(const Shape& result) : Node(Role::computed, result) {}
+
+    std::string name() const override { return "cast"; }
+
+    void backward(Sweep& sweep, const Array& gradient) override {
+        sweep.give(0, convert_array<From, To, Device>(gradient));
+        sweep.settle<From, Device>(gradient);
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// `x` with elements of type `To`. Gradients flow between float and double. A cast to
+/// std::int64_t truncates and gives Indices; `NumericError` for a NaN or a value out of range.
+template <detail::Element To, detail::Native A>
+auto cast(A&& x) {
+    using From = typename detail::Common<A>::T;
+    using Device = typename detail::Common<A>::Device;
+    using Result = detail::ResultOf<To, Device, detail::HoldsVar<A> && detail::Real<To>>;
+    if constexpr (std::same_as<To, From>) {
+        return detail::eager(std::forward<A>(x));
+    } else {
+        detail::Handle from = detail::capture<From, Device>(std::forward<A>(x));
+        detail::Handle to{detail::convert_array<To, From, Device>(*from.value)};
+        if constexpr (Result::holds_var) {
+            if (from.node && detail::modes.recording) {
+                to.node = upcast(
+                    detail::Node::make<detail::CastNode<To, From, Device>>(1, to.value->shape()));
+                to.node->inputs[0].node = from.node.leak();
+            }
+        }
+        return detail::wrap<Result>(std::move(to));
+    }
+}
+
+}  // namespace xg::inline XGRAD_ISA

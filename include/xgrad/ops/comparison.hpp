@@ -1,0 +1,133 @@
+// Elementwise comparisons and logic. They give 0 or 1 and have no gradient; any nonzero is true.
+#pragma once
+
+#include <xgrad/graph/expression.hpp>
+
+namespace xg::detail::ops::inline XGRAD_ISA {
+
+/// The op that gives 1 where `Condition::holds` and 0 elsewhere.
+template <class Condition>
+struct Test {
+    static constexpr int cost = 1;
+    static auto value(auto... x) { return math::where(Condition::holds(x...), 1, 0); }
+    template <class... N>
+    static auto partials(auto /*y*/, N... /*x*/) {
+        return std::array<Zero, sizeof...(N)>{};
+    }
+};
+
+struct Less : Test<Less> {
+    static constexpr std::string_view name = "less";
+    static auto holds(auto a, auto b) { return a < b; }
+};
+
+struct LessEqual : Test<LessEqual> {
+    static constexpr std::string_view name = "less_equal";
+    static auto holds(auto a, auto b) { return a <= b; }
+};
+
+struct Greater : Test<Greater> {
+    static constexpr std::string_view name = "greater";
+    static auto holds(auto a, auto b) { return a > b; }
+};
+
+struct GreaterEqual : Test<GreaterEqual> {
+    static constexpr std::string_view name = "greater_equal";
+    static auto holds(auto a, auto b) { return a >= b; }
+};
+
+struct Equal : Test<Equal> {
+    static constexpr std::string_view name = "equal";
+    static auto holds(auto a, auto b) { return a == b; }
+};
+
+struct LogicalAnd : Test<LogicalAnd> {
+    static constexpr std::string_view name = "logical_and";
+    static auto holds(auto a, auto b) { return a != 0 && b != 0; }
+};
+
+struct LogicalOr : Test<LogicalOr> {
+    static constexpr std::string_view name = "logical_or";
+    static auto holds(auto a, auto b) { return a != 0 || b != 0; }
+};
+
+struct LogicalNot : Test<LogicalNot> {
+    static constexpr std::string_view name = "logical_not";
+    static auto holds(auto x) { return x == 0; }
+};
+
+struct Isnan : Test<Isnan> {
+    static constexpr std::string_view name = "isnan";
+    static auto holds(auto x) { return math::isnan(x); }
+};
+
+struct Isfinite : Test<Isfinite> {
+    static constexpr std::string_view name = "isfinite";
+    static auto holds(auto x) { return math::isfinite(x); }
+};
+
+}  // namespace xg::detail::ops::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+template <class A, class B>
+    requires detail::OperatorArguments<A, B>
+auto operator<(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::Less>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+    requires detail::OperatorArguments<A, B>
+auto operator<=(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::LessEqual>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+    requires detail::OperatorArguments<A, B>
+auto operator>(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::Greater>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+    requires detail::OperatorArguments<A, B>
+auto operator>=(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::GreaterEqual>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+    requires detail::Arguments<A, B>
+auto equal(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::Equal>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+    requires detail::OperatorArguments<A, B>
+auto operator&&(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::LogicalAnd>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A, class B>
+    requires detail::OperatorArguments<A, B>
+auto operator||(A&& a, B&& b) {
+    return detail::elementwise<detail::ops::LogicalOr>(std::forward<A>(a), std::forward<B>(b));
+}
+
+template <class A>
+    requires detail::OperatorArguments<A>
+auto operator!(A&& x) {
+    return detail::elementwise<detail::ops::LogicalNot>(std::forward<A>(x));
+}
+
+template <class A>
+    requires detail::Arguments<A>
+auto isnan(A&& x) {
+    return detail::elementwise<detail::ops::Isnan>(std::forward<A>(x));
+}
+
+template <class A>
+    requires detail::Arguments<A>
+auto isfinite(A&& x) {
+    return detail::elementwise<detail::ops::Isfinite>(std::forward<A>(x));
+}
+
+}  // namespace xg::inline XGRAD_ISA

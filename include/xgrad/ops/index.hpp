@@ -1,0 +1,144 @@
+// Gathering and scattering by Indices: take and index_add.
+#pragma once
+
+#include <xgrad/ops/join.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// `IndexError` unless every index is in `[0, extent)`.
+inline void require_indices(std::string_view op, std::string_view what,
+                            ArrayView<const std::int64_t> indices, Index extent) {
+    for (std::size_t i = 0; i < indices.size(); ++i) {
+        if (const Index index = indices.data()[i]; index < 0 || index >= extent) {
+            fail<IndexError>(
+                {op, ": ", what, " must be in [0, ", extent, "), got ", index, " at position ", i});
+        }
+    }
+}
+
+/// What the ops whose inputs start with an array and its Indices have in common.
+template <class T, class Device>
+class Indexing : public LeanOp<T, Device> {
+public:
+    Indexing(const char* op, Index axis) : op_(op), axis_(axis) {}
+
+    std::string name() const override { return op_; }
+    State state() const override { return State().set("axis", axis_); }
+
+    Shape gathered_shape(const Shape& table, const Shape& indices) const {
+        const std::size_t axis = resolve_axis(op_, axis_, table.rank());
+        return splice(table, axis, axis + 1, indices);
+    }
+
+protected:
+    void check_indices(const Forward<T, Device>& c) const {
+        require_indices(op_, "indices", c.indices(1), c.input_shape(0)[axis_]);
+    }
+
+    /// Calls `f(row of the table, row of the gathered array, length)` with their offsets.
+    template <class F>
+    void for_each_row(const OpContext<T, Device>& c, F f) const {
+        const Shape& table = c.input_shape(0);
+        const AxisSplit split(table, resolve_axis(op_, axis_, table.rank()));
+        const ArrayView<const std::int64_t> indices = c.indices(1);
+        Index gathered = 0;
+        for (Index outer = 0; outer < split.outer; ++outer) {
+            for (std::size_t i = 0; i < indices.size(); ++i, gathered += split.inner) {
+                f((outer * split.extent + indices.data()[i]) * split.inner, gathered, split.inner);
+            }
+        }
+    }
+
+    void scatter_add(const OpContext<T, Device>& c, const T* gathered, T* table) const {
+        for_each_row(c, [&](Index row, Index from, Index length) {
+            add_rows<T>({gathered + from, 0}, {table + row, 0}, 1, length);
+        });
+    }
+
+private:
+    const char* op_;
+    Index axis_;
+};
+
+template <class T, class Device>
+class Take final : public Indexing<T, Device> {
+public:
+    explicit Take(Index axis) : Indexing<T, Device>("take", axis) {}
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        return this->gathered_shape(inputs[0], inputs[1]);
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        this->check_indices(c);
+        const T* table = c.input(0).data();
+        T* out = c.output().data();
+        this->for_each_row(c, [&](Index row, Index to, Index length) {
+            copy_rows<T>({table + row, 0}, {out + to, 0}, 1, length);
+        });
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        this->scatter_add(c, c.output_grad().data(), c.input_grad(0).data());
+    }
+};
+
+template <class T, class Device>
+class IndexAdd final : public Indexing<T, Device> {
+public:
+    explicit IndexAdd(Index axis) : Indexing<T, Device>("index_add", axis) {}
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_shape("index_add", "values", this->gathered_shape(inputs[0], inputs[1]), inputs[2]);
+        return inputs[0];
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        this->check_indices(c);
+        std::copy_n(c.input(0).data(), c.output().size(), c.output().data());
+        this->scatter_add(c, c.input(2).data(), c.output().data());
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const ArrayView<const T> gradient = c.output_grad();
+        if (c.needs(0)) {
+            add_rows<T>({gradient.data(), 0}, {c.input_grad(0).data(), 0}, 1, std::ssize(gradient));
+        }
+        if (c.needs(2)) {
+            T* values = c.input_grad(2).data();
+            this->for_each_row(c, [&](Index row, Index to, Index length) {
+                add_rows<T>({gradient.data() + row, 0}, {values + to, 0}, 1, length);
+            });
+        }
+    }
+};
+
+template <class... A>
+using IndicesFor = Tensor<std::int64_t, typename Common<A...>::Device>;
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// The slices of `x` at `indices` along an axis, which their shape replaces, as in NumPy.
+/// `IndexError` for an index that is negative or too large.
+template <detail::ArrayLike A>
+auto take(A&& x, const detail::IndicesFor<A>& indices, detail::Integer axis) {
+    using C = detail::Common<A>;
+    return xg::apply(detail::make_pooled<detail::Take<typename C::T, typename C::Device>>(axis),
+                     std::forward<A>(x), indices);
+}
+
+/// A copy of `x` with `values` added at `indices` along an axis; repeated indices add up.
+/// `values` broadcast to the shape of `take(x, indices, axis)`.
+template <detail::ArrayLike A, class B>
+    requires detail::Arguments<A, B>
+auto index_add(A&& x, const detail::IndicesFor<A, B>& indices, B&& values, detail::Integer axis) {
+    using C = detail::Common<A, B>;
+    const auto op = detail::make_pooled<detail::IndexAdd<typename C::T, typename C::Device>>(axis);
+    auto rows = detail::spread<C>("index_add", std::forward<B>(values),
+                                  op->gathered_shape(x.shape(), indices.shape()));
+    return xg::apply(op, std::forward<A>(x), indices, std::move(rows));
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,265 @@
+// Ops that put an array together from parts: concat, stack and with_slice. All take Indices too.
+#pragma once
+
+#include <xgrad/cpu/rows.hpp>
+#include <xgrad/graph/apply.hpp>
+#include <xgrad/ops/shape.hpp>
+
+#include <vector>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// Joins its inputs along an axis that they have or, when stacking, along a new one.
+template <class T, class Device>
+class Join final : public LeanOp<T, Device> {
+public:
+    Join(Index axis, bool stacks) : axis_(axis), stacks_(stacks) {}
+
+    std::string name() const override { return stacks_ ? "stack" : "concat"; }
+    State state() const override { return State().set("axis", axis_); }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        if (inputs.empty()) {
+            fail<ShapeError>({name(), ": needs at least one array"});
+        }
+        const std::size_t axis = resolve_axis(name(), axis_, inputs[0].rank() + (stacks_ ? 1 : 0));
+        Index total = 0;
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            Shape want = inputs[0];
+            if (!stacks_ && inputs[i].rank() == want.rank()) {
+                want[axis] = inputs[i][axis];
+            }
+            if (want != inputs[i]) {
+                fail<ShapeError>({name(), ": array ", i, " must be ", want, ", got ", inputs[i]});
+            }
+            total = std::min(total + (stacks_ ? 1 : want[axis]), max_elements + 1);
+        }
+        return splice(inputs[0], axis, stacks_ ? axis : axis + 1, {total});
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        const ArrayView<T> out = c.output();
+        for_each_part(c, out.shape(), [&](std::size_t i, const Placement& part) {
+            copy_rows<T>({c.input(i).data(), part.length}, {out.data() + part.offset, part.stride},
+                         part.rows, part.length);
+        });
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const ArrayView<const T> whole = c.output_grad();
+        for_each_part(c, whole.shape(), [&](std::size_t i, const Placement& part) {
+            if (c.needs(i)) {
+                add_rows<T>({whole.data() + part.offset, part.stride},
+                            {c.input_grad(i).data(), part.length}, part.rows, part.length);
+            }
+        });
+    }
+
+private:
+    /// Where one input lies in the output.
+    struct Placement {
+        Index offset;
+        Index stride;
+        Index rows;
+        Index length;
+    };
+
+    template <class F>
+    void for_each_part(const OpContext<T, Device>& c, const Shape& output, F f) const {
+        const std::size_t axis = resolve_axis("concat", axis_, output.rank());
+        const AxisSplit split(output, axis);
+        Placement part{0, split.extent * split.inner, split.outer, 0};
+        for (std::size_t i = 0; i < c.input_count(); ++i, part.offset += part.length) {
+            part.length = (stacks_ ? 1 : c.input_shape(i)[axis]) * split.inner;
+            f(i, part);
+        }
+    }
+
+    Index axis_;
+    bool stacks_;
+};
+
+template <class Result, class Parts>
+Result join_parts(const Parts& parts, Index axis, bool stacks) {
+    using T = typename Result::value_type;
+    using Device = typename Result::device_type;
+    PoolVector<Handle> inputs;
+    inputs.reserve(parts.size());
+    for (const auto& part : parts) {
+        inputs.push_back(handle_of(part));
+    }
+    Handle output;
+    run_op<T, Device>(make_pooled<Join<T, Device>>(axis, stacks), inputs, {&output, 1});
+    return wrap<Result>(std::move(output));
+}
+
+/// An element of a braced list in which Tensors, Vars and expressions are mixed.
+template <class T, class Device>
+struct Part : Var<T, Device> {
+    template <ArrayLike A>
+        requires OfType<A, T> && OnDevice<A, Device>
+    Part(A&& part)
+        : Var<T, Device>(wrap<Var<T, Device>>(capture<T, Device>(std::forward<A>(part)))) {}
+};
+
+// A braced list deduces nothing, so each element type has its own overloads. `T` is a parameter
+// only so that they are compiled when used.
+template <class T>
+using TensorList = std::initializer_list<std::type_identity_t<Tensor<T>>>;
+
+template <class T>
+using MixedList = std::initializer_list<std::type_identity_t<Part<T, Cpu>>>;
+
+template <class T, class Device>
+class WithSlice final : public LeanOp<T, Device> {
+public:
+    WithSlice(Index axis, Bound begin, Bound end) : axis_(axis), begin_(begin), end_(end) {}
+
+    std::string name() const override { return "with_slice"; }
+
+    State state() const override {
+        return State()
+            .set("axis", axis_)
+            .set("begin", begin_.value.value_or(0))
+            .set("end", end_.value.value_or(max_elements));
+    }
+
+    Shape slice_shape(const Shape& whole) const {
+        const std::size_t axis = resolve_axis("with_slice", axis_, whole.rank());
+        return splice(whole, axis, axis + 1, {range(whole[axis]).count});
+    }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_shape("with_slice", "values", slice_shape(inputs[0]), inputs[1]);
+        return inputs[0];
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        const ArrayView<T> out = c.output();
+        const auto [rows, stride, first, length] = cut(out.shape());
+        std::copy_n(c.input(0).data(), out.size(), out.data());
+        copy_rows<T>({c.input(1).data(), length}, {out.data() + first, stride}, rows, length);
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const T* gradient = c.output_grad().data();
+        const auto [rows, stride, first, length] = cut(c.input_shape(0));
+        if (c.needs(0)) {
+            T* base = c.input_grad(0).data();
+            const Index after = first + length;
+            add_rows<T>({gradient, stride}, {base, stride}, rows, first);
+            add_rows<T>({gradient + after, stride}, {base + after, stride}, rows, stride - after);
+        }
+        if (c.needs(1)) {
+            add_rows<T>({gradient + first, stride}, {c.input_grad(1).data(), length}, rows, length);
+        }
+    }
+
+private:
+    Range range(Index extent) const {
+        return resolve_range("with_slice", extent, begin_.value, end_.value, 1);
+    }
+
+    /// The array as rows, their stride, and the start and length of the slice in each.
+    std::array<Index, 4> cut(const Shape& whole) const {
+        const AxisSplit split(whole, resolve_axis("with_slice", axis_, whole.rank()));
+        const Range part = range(split.extent);
+        return {split.outer, split.extent * split.inner, part.first * split.inner,
+                part.count * split.inner};
+    }
+
+    Index axis_;
+    Bound begin_;
+    Bound end_;
+};
+
+/// `values` broadcast to the shape that an op needs.
+template <class C, class A>
+auto spread(std::string_view op, A&& values, const Shape& shape) {
+    if (!broadcasts_to(shape_of(values), shape)) {
+        fail<ShapeError>({op, ": values must broadcast to ", shape, ", got ", shape_of(values)});
+    }
+    return xg::broadcast_to(eager<C>(std::forward<A>(values)), shape);
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// Joins arrays along an axis; their other extents must be equal. Takes a `std::vector` of Tensors
+/// or Vars, or a braced list that may mix them with expressions.
+template <detail::Native A>
+auto concat(const std::vector<A>& parts, detail::Integer axis = 0) {
+    return detail::join_parts<A>(parts, axis, false);
+}
+
+template <std::same_as<float> T = float>
+auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
+    return detail::join_parts<Tensor<T>>(parts, axis, false);
+}
+
+template <std::same_as<double> T = double>
+auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
+    return detail::join_parts<Tensor<T>>(parts, axis, false);
+}
+
+template <std::same_as<std::int64_t> T = std::int64_t>
+auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
+    return detail::join_parts<Tensor<T>>(parts, axis, false);
+}
+
+template <std::same_as<float> T = float, class... LastChoice>
+auto concat(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+    return detail::join_parts<Var<T>>(parts, axis, false);
+}
+
+template <std::same_as<double> T = double, class... LastChoice>
+auto concat(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+    return detail::join_parts<Var<T>>(parts, axis, false);
+}
+
+/// As `concat`, for arrays of one shape, along a new axis.
+template <detail::Native A>
+auto stack(const std::vector<A>& parts, detail::Integer axis = 0) {
+    return detail::join_parts<A>(parts, axis, true);
+}
+
+template <std::same_as<float> T = float>
+auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
+    return detail::join_parts<Tensor<T>>(parts, axis, true);
+}
+
+template <std::same_as<double> T = double>
+auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
+    return detail::join_parts<Tensor<T>>(parts, axis, true);
+}
+
+template <std::same_as<std::int64_t> T = std::int64_t>
+auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
+    return detail::join_parts<Tensor<T>>(parts, axis, true);
+}
+
+template <std::same_as<float> T = float, class... LastChoice>
+auto stack(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+    return detail::join_parts<Var<T>>(parts, axis, true);
+}
+
+template <std::same_as<double> T = double, class... LastChoice>
+auto stack(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+    return detail::join_parts<Var<T>>(parts, axis, true);
+}
+
+/// A copy of `x` with `begin:end` along an axis replaced by `values`, which broadcast to that
+/// slice.
+template <detail::ArrayLike A, class B>
+    requires detail::Arguments<A, B>
+auto with_slice(A&& x, detail::Integer axis, detail::Bound begin, detail::Bound end, B&& values) {
+    using C = detail::Common<A, B>;
+    const auto op =
+        detail::make_pooled<detail::WithSlice<typename C::T, typename C::Device>>(axis, begin, end);
+    auto part =
+        detail::spread<C>("with_slice", std::forward<B>(values), op->slice_shape(x.shape()));
+    return xg::apply(op, std::forward<A>(x), std::move(part));
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,232 @@
+// Products: matmul, linear, dot and outer.
+#pragma once
+
+#include <xgrad/cpu/blas.hpp>
+#include <xgrad/cpu/rows.hpp>
+#include <xgrad/graph/apply.hpp>
+#include <xgrad/ops/arithmetic.hpp>
+#include <xgrad/ops/shape.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// The leading axes of an array whose last `core` axes form a matrix or a vector.
+inline Shape batch_of(const Shape& shape, std::size_t core) {
+    return splice(shape, shape.rank() - std::min(core, shape.rank()), shape.rank());
+}
+
+/// An array as a batch of matrices.
+template <class T>
+struct Matrices {
+    Matrix<T> first;
+    Layout batch;
+
+    /// The array's last axes are the rows, if it has them, and then the columns, if it has them.
+    Matrices(ArrayView<T> array, bool has_rows, bool has_cols) : first{array.data(), 1, 1, 1, 1} {
+        std::size_t axis = array.rank();
+        if (has_cols) {
+            first.cols = array.shape(--axis);
+            first.col_stride = array.stride(axis);
+        }
+        if (has_rows) {
+            first.rows = array.shape(--axis);
+            first.row_stride = array.stride(axis);
+        }
+        for (std::size_t i = 0; i < axis; ++i) {
+            batch.append(array.shape(i), array.stride(i));
+        }
+    }
+
+    /// Matrix number `index` of the batch broadcast to `loop`.
+    Matrix<T> at(const Shape& loop, Index index) const {
+        Matrix<T> matrix = first;
+        if (index > 0) {
+            const Walk walk(batch, loop);
+            matrix.data += Block(walk, index, 1).offset;
+        }
+        return matrix;
+    }
+
+    /// The whole batch as one tall matrix, if its rows are evenly spaced.
+    std::optional<Matrix<T>> stacked() const {
+        Layout rows = batch;
+        rows.append(first.rows, first.row_stride);
+        const Walk walk(rows, rows.shape);
+        if (walk.extents[1] > 1 || !(first.cols == 1 || first.col_stride == 1) ||
+            walk.strides[0] < first.cols) {
+            return std::nullopt;
+        }
+        return Matrix<T>{first.data, walk.extents[0], first.cols, walk.strides[0], 1};
+    }
+};
+
+/// Calls `f` with each triple of matrices of a product c = a·b, or of their gradients. If b is one
+/// matrix, that is one call wherever the layouts allow.
+template <class A, class B, class C, class F>
+void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices<C>& c, F f) {
+    const Shape& loop = c.batch.shape;
+    const Index count = loop.elements();
+    if (a.first.cols == 0 || c.first.rows == 0 || c.first.cols == 0) {
+        return;
+    }
+    if (count > 1 && b.batch.shape.elements() == 1 && a.stacked() && c.stacked()) {
+        f(*a.stacked(), b.first, *c.stacked());
+        return;
+    }
+    for (Index i = 0; i < count; ++i) {
+        f(a.at(loop, i), b.at(loop, i), c.at(loop, i));
+    }
+}
+
+/// y = a·b by NumPy's rules or, as `linear`, a·bᵀ plus an optional bias.
+template <class T, class Device>
+class Product final : public LeanOp<T, Device> {
+public:
+    explicit Product(bool linear) : linear_(linear) {}
+
+    std::string name() const override { return linear_ ? "linear" : "matmul"; }
+    bool keeps_input(std::size_t i) const override { return i < 2; }
+    bool takes_matrices() const override { return true; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        return linear_ ? linear_shape(inputs) : matmul_shape(inputs[0], inputs[1]);
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        const ArrayView<T> y = c.output();
+        if (c.input_count() > 2 && y.size() > 0) {
+            const Layout bias = bias_layout(c.input(2));
+            gather(c.input(2).data(), Walk(bias, y.shape()), 0, std::ssize(y), y.data());
+        }
+        for_each_product(left(c.input(0)), right(c.input(1)), result(c, y), add_product<T>);
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const ArrayView<const T> gradient = c.output_grad();
+        const Matrices<const T> dy = result(c, gradient);
+        if (c.needs(0)) {
+            for_each_product(left(c.input_grad(0)), right(c.input(1)), dy,
+                             [](auto da, auto b, auto g) { add_product(g, b.transposed(), da); });
+        }
+        if (c.needs(1)) {
+            for_each_product(left(c.input(0)), right(c.input_grad(1)), dy,
+                             [](auto a, auto db, auto g) { add_product(a.transposed(), g, db); });
+        }
+        if (c.input_count() > 2 && c.needs(2)) {
+            const ArrayView<T> bias = c.input_grad(2);
+            const Layout spread = broadcast_layout(bias_layout(bias), gradient.shape());
+            accumulate(gradient.data(), Target<T>{bias.data(), &spread, false});
+        }
+    }
+
+private:
+    static Shape matmul_shape(const Shape& a, const Shape& b) {
+        if (a.rank() == 0 || b.rank() == 0 || a[-1] != b[b.rank() > 1 ? -2 : -1]) {
+            fail<ShapeError>(
+                {"matmul: the columns of a must equal the rows of b, got ", a, " and ", b});
+        }
+        Shape shape = broadcast_shapes("matmul (batch axes)", batch_of(a, 2), batch_of(b, 2));
+        if (a.rank() > 1) {
+            shape.push_back(a[-2]);
+        }
+        if (b.rank() > 1) {
+            shape.push_back(b[-1]);
+        }
+        return shape;
+    }
+
+    static Shape linear_shape(std::span<const Shape> inputs) {
+        const Shape& x = inputs[0];
+        const Shape& w = inputs[1];
+        if (w.rank() != 2) {
+            fail<ShapeError>({"linear: w must be [out, in], got ", w});
+        }
+        if (x.rank() == 0 || x[-1] != w[1]) {
+            fail<ShapeError>({"linear: x must be [..., ", w[1], "] for w ", w, ", got ", x});
+        }
+        if (inputs.size() > 2) {
+            require_shape("linear", "b", {w[0]}, inputs[2]);
+        }
+        return splice(x, x.rank() - 1, x.rank(), {w[0]});
+    }
+
+    template <class V>
+    static Layout bias_layout(ArrayView<V> bias) {
+        Layout layout;
+        layout.append(bias.shape(0), bias.stride(0));
+        return layout;
+    }
+
+    template <class V>
+    static Matrices<V> left(ArrayView<V> a) {
+        return {a, a.rank() > 1, true};
+    }
+
+    template <class V>
+    Matrices<V> right(ArrayView<V> b) const {
+        Matrices<V> matrices(b, true, b.rank() > 1);
+        matrices.first = linear_ ? matrices.first.transposed() : matrices.first;
+        return matrices;
+    }
+
+    template <class V>
+    static Matrices<V> result(const OpContext<T, Device>& c, ArrayView<V> y) {
+        return {y, c.input_shape(0).rank() > 1, c.input_shape(1).rank() > 1};
+    }
+
+    bool linear_;
+};
+
+template <class... A>
+auto product(bool linear, A&&... operands) {
+    using C = Common<A...>;
+    static_assert(Real<typename C::T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    return xg::apply(make_pooled<Product<typename C::T, typename C::Device>>(linear),
+                     std::forward<A>(operands)...);
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// The matrix product by NumPy's rules: leading axes are batches and broadcast, and a vector is a
+/// row on the left or a column on the right. Transposes and blocks reach BLAS without a copy.
+template <detail::ArrayLike A, detail::ArrayLike B>
+auto matmul(A&& a, B&& b) {
+    return detail::product(false, std::forward<A>(a), std::forward<B>(b));
+}
+
+/// x·wᵀ for `x[..., in]` and `w[out, in]`.
+template <detail::ArrayLike A, detail::ArrayLike W>
+auto linear(A&& x, W&& w) {
+    return detail::product(true, std::forward<A>(x), std::forward<W>(w));
+}
+
+/// x·wᵀ + b, with `b[out]`.
+template <detail::ArrayLike A, detail::ArrayLike W, detail::ArrayLike B>
+auto linear(A&& x, W&& w, B&& b) {
+    return detail::product(true, std::forward<A>(x), std::forward<W>(w), std::forward<B>(b));
+}
+
+/// The inner product of two vectors; `matmul` if either is a matrix. `ShapeError` for other ranks.
+template <detail::ArrayLike A, detail::ArrayLike B>
+auto dot(A&& a, B&& b) {
+    const Shape left = a.shape();
+    const Shape right = b.shape();
+    if (left.empty() || right.empty() || left.rank() > 2 || right.rank() > 2 ||
+        left[-1] != right[0]) {
+        detail::fail<ShapeError>(
+            {"dot: needs vectors or matrices with one inner extent, got ", left, " and ", right});
+    }
+    return xg::matmul(std::forward<A>(a), std::forward<B>(b));
+}
+
+/// `[a.size(), b.size()]`: every product of an element of a and one of b.
+template <detail::ArrayLike A, detail::ArrayLike B>
+auto outer(A&& a, B&& b) {
+    using C = detail::Common<A, B>;
+    return (xg::reshape(detail::eager<C>(std::forward<A>(a)), {-1, 1}) *
+            xg::reshape(detail::eager<C>(std::forward<B>(b)), {-1}))
+        .eval();
+}
+
+}  // namespace xg::inline XGRAD_ISA

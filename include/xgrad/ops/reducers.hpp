@@ -1,0 +1,190 @@
+// The reductions that the driver folds directly, and their backward rules.
+#pragma once
+
+#include <xgrad/graph/expression.hpp>
+#include <xgrad/ops/axes.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// A pass with a formula appended to its statement. `Formula::value` takes the statement's value
+/// and `count` further arrays. The value comes from the statement's own forward loop, so it has
+/// the same bits as when it was reduced.
+template <class Formula, class T, std::size_t count>
+class Appended {
+public:
+    Appended(const Pass<T>& pass, const std::array<Source<T>, count>& further)
+        : body_(*pass.loops), arity_(pass.operands.size()), pass_(pass) {
+        std::copy(further.begin(), further.end(),
+                  std::copy(pass.operands.begin(), pass.operands.end(), sources_.begin()));
+        pass_.loops = &loops_;
+        pass_.operands = {sources_.data(), arity_ + count};
+    }
+    Appended(const Appended&) = delete;
+    Appended& operator=(const Appended&) = delete;
+    ~Appended() = default;
+
+    /// The formula, folded into an array of layout `kept`.
+    template <class Rule, class Device>
+    ArrayRef fold(const Layout& kept) {
+        ArrayRef result = filled<T, Device>("backward", kept.shape, Rule::identity);
+        Backend<Device>::run(Pass<T>{&loops_, pass_.shape, pass_.size, pass_.operands,
+                                     target_of<T>(*result), &fold_of<Rule, T>});
+        return result;
+    }
+
+    /// Runs the backward pass, with the formula as the reduction's partial derivative.
+    template <class Device>
+    void pull() {
+        Backend<Device>::run(pass_);
+    }
+
+private:
+    template <std::size_t... i>
+    static Pack<T> formula(Pack<T> value, [[maybe_unused]] const T* const* further,
+                           [[maybe_unused]] Index at, std::index_sequence<i...> /*positions*/) {
+        return Formula::value(value, Pack<T>::load(further[i] + at)...);
+    }
+
+    static void forward(const Loops<T>& loops, const T* const* operands, T* value, Index size) {
+        const auto& self = *static_cast<const Appended*>(loops.context);
+        self.body_.forward(self.body_, operands, value, size);
+        for (Index at = 0; at < size; at += Pack<T>::width) {
+            formula(Pack<T>::load(value + at), operands + self.arity_, at,
+                    std::make_index_sequence<count>{})
+                .store(value + at);
+        }
+    }
+
+    static void backward(const Loops<T>& loops, const T* const* operands, T* const* gradients,
+                         const T* adjoint, T* /*value*/, Index size) {
+        const auto& self = *static_cast<const Appended*>(loops.context);
+        alignas(64) std::array<T, max_tile> tile;
+        forward(loops, operands, tile.data(), size);
+        for (Index at = 0; at < size; at += Pack<T>::width) {
+            const auto partial = Pack<T>::load(tile.data() + at);
+            chain_rule(Pack<T>::load(adjoint + at), math::only_if(partial != 0, partial))
+                .store(tile.data() + at);
+        }
+        self.body_.backward(self.body_, operands, gradients, tile.data(), nullptr, size);
+    }
+
+    const Loops<T>& body_;
+    std::size_t arity_;
+    Pass<T> pass_;
+    Loops<T> loops_{forward, backward, body_.numbers, body_.variables, this};
+    std::array<Source<T>, max_pass_operands> sources_{};
+};
+
+struct IsExtreme {
+    static auto value(auto x, auto extreme) {
+        return math::where(x == extreme || math::isnan(x), 1, 0);
+    }
+};
+
+struct ShareOfExtreme {
+    static auto value(auto x, auto extreme, auto ties) {
+        return IsExtreme::value(x, extreme) / ties;
+    }
+};
+
+/// The elements that equal a maximum or minimum share its gradient evenly.
+template <class T, class Device>
+void pull_extreme(const Pass<T>& pass, const Source<T>& result) {
+    const ArrayRef ties =
+        Appended<IsExtreme, T, 1>(pass, {result}).template fold<Adding, Device>(*result.layout);
+    Appended<ShareOfExtreme, T, 2>(pass, {result, source_of<T>(*ties)}).template pull<Device>();
+}
+
+struct IsZero {
+    static auto value(auto x) { return math::where(x == 0, 1, 0); }
+};
+
+struct UnlessZero {
+    static auto value(auto x) { return math::where(x == 0, 1, x); }
+};
+
+struct ProductOfOthers {
+    static auto value(auto x, auto zeros, auto nonzero_product) {
+        return math::where(zeros == IsZero::value(x), nonzero_product / UnlessZero::value(x), 0);
+    }
+};
+
+/// An element's partial is the product of the others, which is y/x only where no factor is zero.
+template <class T, class Device>
+void pull_product(const Pass<T>& pass, const Source<T>& result) {
+    const Layout& kept = *result.layout;
+    const ArrayRef zeros = Appended<IsZero, T, 0>(pass, {}).template fold<Adding, Device>(kept);
+    const ArrayRef rest =
+        Appended<UnlessZero, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
+    Appended<ProductOfOthers, T, 2>(pass, {source_of<T>(*zeros), source_of<T>(*rest)})
+        .template pull<Device>();
+}
+
+namespace reducers {
+
+struct Sum {
+    template <class T, class Device>
+    static constexpr Reducer<T> on{"sum", &fold_of<Adding, T>};
+};
+
+struct Mean {
+    template <class T, class Device>
+    static constexpr Reducer<T> on{"mean", &fold_of<Adding, T>, true};
+};
+
+struct Prod {
+    template <class T, class Device>
+    static constexpr Reducer<T> on{"prod", &fold_of<Multiplying, T>, false,
+                                   pull_product<T, Device>};
+};
+
+struct Max {
+    template <class T, class Device>
+    static constexpr Reducer<T> on{"max", &fold_of<Maximising, T>, false, pull_extreme<T, Device>};
+};
+
+struct Min {
+    template <class T, class Device>
+    static constexpr Reducer<T> on{"min", &fold_of<Minimising, T>, false, pull_extreme<T, Device>};
+};
+
+/// A maximum that is only ever used as a constant, and so needs no backward rule.
+struct Peak {
+    template <class T, class Device>
+    static constexpr Reducer<T> on{"max", &fold_of<Maximising, T>};
+};
+
+}  // namespace reducers
+
+/// The lazy reduction of an operand, fused with it if it is an expression.
+template <class Kind, class A>
+auto reduction(A&& operand, Over over) {
+    using T = typename Common<A>::T;
+    using Device = typename Common<A>::Device;
+    static_assert(Real<T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    const Reducer<T>& reducer = Kind::template on<T, Device>;
+    Reduction<T, Device, TreeOf<A>::operands, HoldsVar<A>> result(
+        kernels_of<T, TreeOf<A>>, {&reducer, over.axes, over.result(operand.shape())});
+    push_operand<T, Device>(result.operands, reducer.name, std::forward<A>(operand));
+    return result;
+}
+
+/// An operand in a form that can be used several times: anything but a tree is evaluated once.
+template <class A>
+auto reusable(A&& operand) {
+    if constexpr (Fusable<A>) {
+        return std::remove_cvref_t<A>(std::forward<A>(operand));
+    } else {
+        return eager(std::forward<A>(operand));
+    }
+}
+
+inline void require_elements(std::string_view op, const Shape& shape, Over over) {
+    for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+        if ((over.axes >> axis & 1) != 0 && shape[axis] == 0) {
+            fail<ShapeError>({op, ": axis ", axis, " of ", shape, " is empty"});
+        }
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,33 @@
+// softmax and log_softmax along an axis.
+#pragma once
+
+#include <xgrad/ops/exponential.hpp>
+#include <xgrad/ops/reduce.hpp>
+
+namespace xg::inline XGRAD_ISA {
+
+/// eˣ / Σ eˣ, without overflow.
+template <detail::ArrayLike A>
+auto softmax(A&& x, detail::Integer axis) {
+    const detail::Over over = detail::over_of("softmax", x, detail::Axes{axis}, keep_dims);
+    auto logits = detail::reusable(std::forward<A>(x));
+    const auto shift = detail::exp_shift(logits, over);
+    const auto powers =
+        detail::elementwise<detail::ops::ShiftedExp>(std::move(logits), shift).eval();
+    return (powers / detail::reduction<detail::reducers::Sum>(powers, over)).eval();
+}
+
+/// x - log Σ eˣ, accurate also for huge x.
+template <detail::ArrayLike A>
+auto log_softmax(A&& x, detail::Integer axis) {
+    const detail::Over over = detail::over_of("log_softmax", x, detail::Axes{axis}, keep_dims);
+    auto logits = detail::reusable(std::forward<A>(x));
+    const auto shift = detail::exp_shift(logits, over);
+    const auto log_total =
+        log(detail::reduction<detail::reducers::Sum>(
+                detail::elementwise<detail::ops::ShiftedExp>(logits, shift), over))
+            .eval();
+    return (std::move(logits) - shift - log_total).eval();
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,91 @@
+// Adam, and AdamW with its decoupled weight decay.
+#pragma once
+
+#include <xgrad/optim/optimizer.hpp>
+
+namespace xg::optim {
+
+struct AdamOptions {
+    double lr = 1e-3;
+    double beta1 = 0.9;
+    double beta2 = 0.999;
+    double eps = 1e-8;
+    double weight_decay = 0;  ///< adds this times the value to the gradient
+};
+
+struct AdamWOptions {
+    double lr = 1e-3;
+    double beta1 = 0.9;
+    double beta2 = 0.999;
+    double eps = 1e-8;
+    double weight_decay = 0.01;  ///< each step shrinks the value by lr times this
+};
+
+}  // namespace xg::optim
+
+namespace xg::detail::inline XGRAD_ISA {
+
+struct AdamState {
+    ArrayRef mean;
+    ArrayRef mean_square;
+    std::int64_t steps = 0;
+};
+
+template <class T, class Device, class Options>
+class BasicAdam : public Optimizer<T, Device, Options, AdamState> {
+    static constexpr bool decoupled = std::same_as<Options, optim::AdamWOptions>;
+    static constexpr std::string_view name = decoupled ? "AdamW" : "Adam";
+
+public:
+    explicit BasicAdam(Parameters<T, Device> parameters, const Options& options = {})
+        : BasicAdam::Optimizer(name, std::move(parameters), options) {
+        require_option(name, "beta1", options.beta1, 1);
+        require_option(name, "beta2", options.beta2, 1);
+        require_option(name, "eps", options.eps);
+    }
+
+    /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
+    void step() {
+        using P = Pack<T>;
+        const Options o = this->options();
+        this->update([&](AdamState& state, const Leaf& leaf, T* values) {
+            T* mean = moment<T, Device>(state.mean, leaf.shape);
+            T* mean_square = moment<T, Device>(state.mean_square, leaf.shape);
+            const auto steps = static_cast<double>(++state.steps);
+            const double rate = o.lr / (1 - std::pow(o.beta1, steps));
+            const double unbias = 1 / std::sqrt(1 - std::pow(o.beta2, steps));
+            const auto rule = [=](P g, P& w, P& m, P& v) {
+                if constexpr (decoupled) {
+                    w *= 1 - o.lr * o.weight_decay;
+                } else if (o.weight_decay != 0) {
+                    g += o.weight_decay * w;
+                }
+                m = flush_tiny(o.beta1 * m + (1 - o.beta1) * g);
+                v = flush_tiny(o.beta2 * v + (1 - o.beta2) * g * g);
+                w -= rate * m / (math::sqrt(v) * unbias + o.eps);
+            };
+            update_in_place(leaf.value->size(), rule, leaf.gradient.array->data<const T>(), values,
+                            mean, mean_square);
+        });
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::optim::inline XGRAD_ISA {
+
+/// As torch.optim.Adam. `NumericError` for a negative option or a beta of 1 or more.
+template <class T, class Device = Cpu>
+class Adam : public detail::BasicAdam<T, Device, AdamOptions> {
+public:
+    using detail::BasicAdam<T, Device, AdamOptions>::BasicAdam;
+};
+
+/// As torch.optim.AdamW.
+template <class T, class Device = Cpu>
+class AdamW : public detail::BasicAdam<T, Device, AdamWOptions> {
+public:
+    using detail::BasicAdam<T, Device, AdamWOptions>::BasicAdam;
+};
+
+}  // namespace xg::optim::inline XGRAD_ISA

@@ -1,0 +1,110 @@
+// What all optimisers share: their leaves, the learning rate, and the checks on options.
+#pragma once
+
+#include <xgrad/cpu/update.hpp>
+#include <xgrad/graph/parameters.hpp>
+
+#include <cmath>
+#include <vector>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// `NumericError` unless `0 <= value < limit`.
+inline void require_option(std::string_view optimizer, std::string_view name, double value,
+                           double limit = std::numeric_limits<double>::infinity()) {
+    if (!(value >= 0 && value < limit)) {
+        fail<NumericError>({optimizer, ": ", name, " must be in [0, ", limit, "), got ", value});
+    }
+}
+
+template <class T, class Device>
+Leaf& leaf_of(const Var<T, Device>& var) {
+    return *as_leaf(Access::parts(var).node.get());
+}
+
+/// Calls `f(position, leaf)` once for each leaf that is not frozen and has received a gradient
+/// since `zero_grad`, however many names it has.
+template <class T, class Device, class F>
+void for_each_trained(const Parameters<T, Device>& parameters, F f) {
+    for (auto entry = parameters.begin(); entry != parameters.end(); ++entry) {
+        Leaf& leaf = leaf_of(entry->var);
+        const auto is_same = [&](const auto& other) { return &leaf_of(other.var) == &leaf; };
+        if (leaf.requires_grad && leaf.gradient.set &&
+            std::none_of(parameters.begin(), entry, is_same)) {
+            f(static_cast<std::size_t>(entry - parameters.begin()), leaf);
+        }
+    }
+}
+
+/// The elements of an array that is about to be written, copied first if anyone else holds it.
+template <class T, class Device>
+T* unshare(ArrayRef& array) {
+    if (!array->writable()) {
+        array = clone<T, Device>(*array);
+    }
+    return array->data<T>();
+}
+
+/// An optimiser's running average for one leaf: zeros at first.
+template <class T, class Device>
+T* moment(ArrayRef& array, const Shape& shape) {
+    if (!array) {
+        array = allocate<T, Device>("optimizer", shape, pool::Lane::lasting);
+        fill(array->data<T>(), array->size(), T{0});
+    }
+    return unshare<T, Device>(array);
+}
+
+/// A decaying average is cut off before it turns denormal, which is slow on some cores.
+template <class T>
+Pack<T> flush_tiny(Pack<T> x) {
+    return math::where(math::abs(x) < std::numeric_limits<T>::min(), 0, x);
+}
+
+/// `State` is what the optimiser remembers about each leaf.
+template <class T, class Device, class Options, class State>
+class Optimizer {
+public:
+    /// Resets the gradient of every parameter.
+    void zero_grad() const { parameters_.zero_grad(); }
+
+    double lr() const { return options_.lr; }
+
+    /// `NumericError` if `lr` is negative or not finite.
+    void set_lr(double lr) {
+        require_option("set_lr", "lr", lr);
+        options_.lr = lr;
+    }
+
+    const Parameters<T, Device>& parameters() const { return parameters_; }
+    const Options& options() const { return options_; }
+
+protected:
+    Optimizer(std::string_view name, Parameters<T, Device> parameters, const Options& options)
+        : parameters_(std::move(parameters)), options_(options), states_(parameters_.size()) {
+        require_option(name, "lr", options.lr);
+        require_option(name, "weight_decay", options.weight_decay);
+        for (const auto& entry : parameters_) {
+            // Initial values are often still shared with the Tensors they came from.
+            if (Leaf& leaf = leaf_of(entry.var); leaf.requires_grad) {
+                unshare<T, Device>(leaf.value);
+            }
+        }
+    }
+
+    /// Calls `f(state, leaf, values)` for every leaf that takes a step.
+    template <class F>
+    void update(F f) {
+        for_each_trained(parameters_, [&](std::size_t position, Leaf& leaf) {
+            f(states_[position], leaf, unshare<T, Device>(leaf.value));
+            ++leaf.version;
+        });
+    }
+
+private:
+    Parameters<T, Device> parameters_;
+    Options options_;
+    std::vector<State> states_;
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

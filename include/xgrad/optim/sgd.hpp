@@ -1,0 +1,55 @@
+// Stochastic gradient descent.
+#pragma once
+
+#include <xgrad/optim/optimizer.hpp>
+
+namespace xg::optim {
+
+struct SgdOptions {
+    double lr = 1e-3;
+    double momentum = 0;
+    double weight_decay = 0;  ///< adds this times the value to the gradient
+    bool nesterov = false;
+};
+
+}  // namespace xg::optim
+
+namespace xg::optim::inline XGRAD_ISA {
+
+/// As torch.optim.SGD. `NumericError` for a negative option.
+template <class T, class Device = Cpu>
+class Sgd : public detail::Optimizer<T, Device, SgdOptions, detail::ArrayRef> {
+public:
+    explicit Sgd(Parameters<T, Device> parameters, const SgdOptions& options = {})
+        : Sgd::Optimizer("Sgd", std::move(parameters), options) {
+        detail::require_option("Sgd", "momentum", options.momentum);
+    }
+
+    /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
+    void step() {
+        using P = detail::Pack<T>;
+        const SgdOptions o = this->options();
+        const auto decayed = [o](P g, P w) {
+            return o.weight_decay == 0 ? g : g + o.weight_decay * w;
+        };
+        this->update([&](detail::ArrayRef& velocity, const detail::Leaf& leaf, T* values) {
+            const T* gradient = leaf.gradient.array->data<const T>();
+            if (o.momentum == 0) {
+                detail::update_in_place(
+                    leaf.value->size(), [=](P g, P& w) { w -= o.lr * decayed(g, w); }, gradient,
+                    values);
+                return;
+            }
+            detail::update_in_place(
+                leaf.value->size(),
+                [=](P g, P& w, P& v) {
+                    g = decayed(g, w);
+                    v = detail::flush_tiny(o.momentum * v + g);
+                    w -= o.lr * (o.nesterov ? g + o.momentum * v : v);
+                },
+                gradient, values, detail::moment<T, Device>(velocity, leaf.shape));
+        });
+    }
+};
+
+}  // namespace xg::optim::inline XGRAD_ISA

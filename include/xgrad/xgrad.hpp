@@ -1,0 +1,9 @@
+// All of xgrad for the CPU.
+#pragma once
+
+#include <xgrad/check.hpp>
+#include <xgrad/core.hpp>
+#include <xgrad/graph.hpp>
+#include <xgrad/nn.hpp>
+#include <xgrad/ops.hpp>
+#include <xgrad/optim.hpp>
