@@ -1,3 +1,4 @@
+xgrad_program(build_info build_info.cpp)
 xgrad_program(curve_fit curve_fit.cpp)
 
 find_package(ZLIB)

@@ -118,6 +118,15 @@ inline Layout broadcast_layout(const Layout& base, const Shape& shape) {
     return view;
 }
 
+/// `layout` with extent 1 on the axes along which it repeats itself.
+inline Layout distinct_layout(Layout layout) {
+    for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
+        layout.shape[axis] = layout.strides[axis] == 0 ? 1 : layout.extent(axis);
+    }
+    layout.refresh();
+    return layout;
+}
+
 /// Whether BLAS can take the last two axes as they lie: one has stride 1, rows or columns do not
 /// overlap, and no axis repeats an element.
 inline bool is_matrix_layout(const Layout& layout) {

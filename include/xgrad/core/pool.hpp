@@ -51,10 +51,14 @@ constexpr std::size_t class_of(std::size_t bytes, Lane lane) {
     return 2 * step + static_cast<std::size_t>(lane);
 }
 
-constexpr std::size_t bytes_of(std::size_t size_class) {
-    const std::size_t step = size_class / 2;
-    return step <= 16 ? step * 64 : (9 + (step - 17) % 8) << (7 + (step - 17) / 8);
-}
+inline constexpr auto class_bytes = [] {
+    std::array<std::size_t, class_of(std::size_t{1} << 62, Lane::lasting) + 1> bytes{};
+    for (std::size_t size_class = 0; size_class < bytes.size(); ++size_class) {
+        const std::size_t step = size_class / 2;
+        bytes[size_class] = step <= 16 ? step * 64 : (9 + (step - 17) % 8) << (7 + (step - 17) / 8);
+    }
+    return bytes;
+}();
 
 /// A counter that one thread at a time writes and any thread may read.
 class Counter {
@@ -78,10 +82,10 @@ struct Cache {
 
     void push(void* block, std::size_t size_class) {
         *static_cast<void**>(block) = std::exchange(heads[size_class], block);
-        cached.add(bytes_of(size_class));
+        cached.add(class_bytes[size_class]);
 #ifdef __SANITIZE_ADDRESS__
         ASAN_POISON_MEMORY_REGION(static_cast<void**>(block) + 1,
-                                  bytes_of(size_class) - sizeof(void*));
+                                  class_bytes[size_class] - sizeof(void*));
 #endif
     }
 
@@ -89,9 +93,9 @@ struct Cache {
         void* block = size_class < heads.size() ? heads[size_class] : nullptr;
         if (block != nullptr) {
             heads[size_class] = *static_cast<void**>(block);
-            cached.subtract(bytes_of(size_class));
+            cached.subtract(class_bytes[size_class]);
 #ifdef __SANITIZE_ADDRESS__
-            ASAN_UNPOISON_MEMORY_REGION(block, bytes_of(size_class));
+            ASAN_UNPOISON_MEMORY_REGION(block, class_bytes[size_class]);
 #endif
         }
         return block;
@@ -163,7 +167,7 @@ struct Enrolment {
 /// does not go back to the system. The caller holds the lock.
 inline void stock_up(std::size_t size_class) {
     constexpr std::size_t spare_bytes = 8192;
-    const std::size_t bytes = bytes_of(size_class);
+    const std::size_t bytes = class_bytes[size_class];
     if (bytes > 1024 || local.cached.bytes() + spare_bytes > local.cap) {
         return;
     }
@@ -176,16 +180,19 @@ inline void stock_up(std::size_t size_class) {
 }
 
 [[gnu::noinline]] inline void* allocate_shared(std::size_t bytes, std::size_t size_class) {
+    if (size_class >= class_bytes.size()) {
+        throw std::bad_alloc();
+    }
     if (!local.enrolled) {
         thread_local const Enrolment enrolment;
     }
     const std::lock_guard lock(shared.mutex);
     void* block = shared.pop(size_class);
     if (block == nullptr) {
-        block = ::operator new(bytes_of(size_class), alignment, std::nothrow);
+        block = ::operator new(class_bytes[size_class], alignment, std::nothrow);
         if (block == nullptr) {
             shared.trim(0);
-            block = ::operator new(bytes_of(size_class), alignment);
+            block = ::operator new(class_bytes[size_class], alignment);
         }
         ++shared.system_allocations;
         stock_up(size_class);
@@ -205,7 +212,7 @@ inline void stock_up(std::size_t size_class) {
         ::operator delete(block, alignment);
         return;
     }
-    shared.trim(shared_cap - bytes_of(size_class));
+    shared.trim(shared_cap - class_bytes[size_class]);
     shared.push(block, size_class);
 }
 

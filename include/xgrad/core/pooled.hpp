@@ -3,11 +3,16 @@
 
 #include <xgrad/core/pool.hpp>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
+
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#endif
 
 namespace xg::detail {
 
@@ -39,40 +44,84 @@ std::shared_ptr<V> make_pooled(Args&&... args) {
 template <class T>
 class Buffer {
 public:
-    Buffer() = default;
-    explicit Buffer(std::int64_t count) { allocate(count); }
+    explicit Buffer(std::int64_t count)
+        : bytes_(static_cast<std::size_t>(count) * sizeof(T)),
+          data_(static_cast<T*>(pool::allocate(bytes_))) {}
     Buffer(const Buffer&) = delete;
     Buffer& operator=(const Buffer&) = delete;
-    ~Buffer() {
-        if (data_ != nullptr) {
-            pool::deallocate(data_, bytes_);
-        }
-    }
-
-    /// Gives an empty buffer its memory.
-    void allocate(std::int64_t count) {
-        bytes_ = static_cast<std::size_t>(count) * sizeof(T);
-        data_ = static_cast<T*>(pool::allocate(bytes_));
-    }
+    ~Buffer() { pool::deallocate(data_, bytes_); }
 
     T* data() const { return data_; }
 
 private:
-    T* data_ = nullptr;
-    std::size_t bytes_ = 0;
+    std::size_t bytes_;
+    T* data_;
+};
+
+/// Working memory for one call: from the stack while that lasts, then from the pool.
+class Arena {
+public:
+    Arena() {}  // NOLINT(modernize-use-equals-default): the storage must stay uninitialised
+    Arena(const Arena&) = delete;
+    Arena& operator=(const Arena&) = delete;
+    ~Arena() {
+        while (overflow_ != nullptr) {
+            const Overflow block = *overflow_;
+            pool::deallocate(std::exchange(overflow_, block.next), block.bytes);
+        }
+    }
+
+    /// Uninitialised, aligned, and valid as long as the arena.
+    template <class T>
+    T* take(std::int64_t count) {
+        const std::size_t bytes = (static_cast<std::size_t>(count) * sizeof(T) + 63) / 64 * 64;
+        if (bytes > storage_.size() - used_) {
+            return static_cast<T*>(take_from_pool(bytes));
+        }
+        return static_cast<T*>(static_cast<void*>(&storage_[std::exchange(used_, used_ + bytes)]));
+    }
+
+private:
+    struct alignas(64) Overflow {
+        Overflow* next;
+        std::size_t bytes;
+    };
+
+    [[gnu::noinline]] void* take_from_pool(std::size_t bytes) {
+        bytes += sizeof(Overflow);
+        overflow_ = new (pool::allocate(bytes)) Overflow{overflow_, bytes};
+        return overflow_ + 1;
+    }
+
+    alignas(64) std::array<std::byte, 16384> storage_;
+    std::size_t used_ = 0;
+    Overflow* overflow_ = nullptr;
 };
 
 /// The base of objects that `Ref` shares. They start with one owner.
 class Counted {
 public:
-    void retain() const { owners_.fetch_add(1, std::memory_order_relaxed); }
+    void retain() const { change(1); }
     bool unique() const { return owners_.load(std::memory_order_acquire) == 1; }
 
     /// Drops one owner, and says whether it was the last.
-    bool drop() const { return unique() || owners_.fetch_sub(1, std::memory_order_acq_rel) == 1; }
+    bool drop() const { return unique() || change(-1) == 1; }
 
 private:
-    mutable std::atomic<std::uint32_t> owners_{1};
+    /// Returns the count from before. As with std::shared_ptr, a process that has never started a
+    /// thread does without the locked instruction.
+    std::int32_t change(std::int32_t by) const {
+#if __has_include(<sys/single_threaded.h>)
+        if (__libc_single_threaded != 0) {
+            const std::int32_t before = owners_.load(std::memory_order_relaxed);
+            owners_.store(before + by, std::memory_order_relaxed);
+            return before;
+        }
+#endif
+        return owners_.fetch_add(by, std::memory_order_acq_rel);
+    }
+
+    mutable std::atomic<std::int32_t> owners_{1};
 };
 
 /// An intrusive shared pointer. `V::release(V*)` drops an owner and destroys the last.

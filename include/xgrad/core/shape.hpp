@@ -166,6 +166,15 @@ inline Index checked_size(std::string_view op, const Shape& shape) {
     return empty ? 0 : size;
 }
 
+/// The number of elements of a shape that is known to be valid.
+inline Index size_of(const Shape& shape) {
+    Index size = 1;
+    for (const Index extent : shape) {
+        size *= extent;
+    }
+    return size;
+}
+
 inline void require_shape(std::string_view op, std::string_view argument, const Shape& want,
                           const Shape& got) {
     if (want != got) {

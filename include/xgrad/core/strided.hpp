@@ -37,6 +37,8 @@ struct Walk {
         rank = std::max<std::size_t>(rank, 2);
     }
 
+    friend bool operator==(const Walk& a, const Walk& b) = default;
+
     /// The number of steps after which the walk starts over.
     Index period() const {
         Index steps = 1;

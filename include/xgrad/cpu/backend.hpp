@@ -1,7 +1,7 @@
 // Backend: what the graph asks of a device, and the CPU's answer.
 #pragma once
 
-#include <xgrad/cpu/driver.hpp>
+#include <xgrad/cpu/parallel.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -13,8 +13,10 @@ struct Backend {
 template <>
 struct Backend<Cpu> {
     template <class T>
-    static void run(const Pass<T>& pass) {
-        run_pass(pass);
+    [[gnu::noinline]] static void run(const Pass<T>& pass) {
+        if (pass.size > 0 && !run_in_parallel(pass)) {
+            run_steps(pass, tile_length(pass), 0, pass.size);
+        }
     }
 
     /// Adds a row-major array into a target of its shape.

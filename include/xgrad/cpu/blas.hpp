@@ -2,7 +2,8 @@
 #pragma once
 
 #include <xgrad/core/device.hpp>
-#include <xgrad/core/shape.hpp>
+#include <xgrad/core/matrix.hpp>
+#include <xgrad/cpu/threads.hpp>
 
 #include <complex>  // cxxblas uses it without including it
 
@@ -21,60 +22,80 @@
 
 #include <xflens/cxxblas/cxxblas.cxx>  // NOLINT(bugprone-suspicious-include)
 
+#ifdef __ELF__
+// Weak, so that they are null with any other BLAS.
+// NOLINTBEGIN(readability-redundant-declaration)
+extern "C" {
+[[gnu::weak]] char* openblas_get_config();
+[[gnu::weak]] int openblas_get_num_threads();
+[[gnu::weak]] int openblas_get_parallel();
+}
+// NOLINTEND(readability-redundant-declaration)
+#endif
+
 namespace xg::detail {
 
 static_assert(std::is_void_v<decltype(::cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, 0, 0,
                                                     0, 0, nullptr, 0, nullptr, 0, 0, nullptr, 0))>,
               "include xgrad before xtensor-blas, or define HAVE_CBLAS");
 
-/// A matrix in memory that BLAS can take as it lies; see `is_matrix_layout`.
+inline const char* blas_description() {
+    // Without a reference, the linker drops a BLAS that the program does not otherwise call.
+    [[maybe_unused]] auto* volatile linked = &::cblas_sgemm;
+#ifdef __ELF__
+    if (openblas_get_config != nullptr) {
+        return openblas_get_config();
+    }
+#endif
+    return "a CBLAS other than OpenBLAS";
+}
+
+/// Whether BLAS runs on threads that are not OpenMP's.
+inline bool blas_has_own_threads() {
+#ifdef __ELF__
+    return openblas_get_parallel != nullptr && openblas_get_parallel() == 1 &&
+           openblas_get_num_threads() > 1;
+#else
+    return false;
+#endif
+}
+
 template <class T>
-struct Matrix {
-    T* data;
-    Index rows;
-    Index cols;
-    Index row_stride;
-    Index col_stride;
+cxxblas::Transpose order_of(const Matrix<T>& matrix) {
+    return matrix.row_major() ? cxxblas::NoTrans : cxxblas::Trans;
+}
 
-    Matrix transposed() const { return {data, cols, rows, col_stride, row_stride}; }
-
-    bool row_major() const { return cols == 1 || (col_stride == 1 && rows > 1); }
-
-    cxxblas::Transpose order() const { return row_major() ? cxxblas::NoTrans : cxxblas::Trans; }
-
-    /// The distance between rows, or between columns if those are contiguous.
-    int leading() const {
-        return static_cast<int>(!row_major() ? col_stride : rows == 1 ? cols : row_stride);
+/// The distance between rows, or between columns if those are contiguous.
+template <class T>
+int leading(const Matrix<T>& matrix) {
+    if (!matrix.row_major()) {
+        return static_cast<int>(matrix.col_stride);
     }
-};
+    return static_cast<int>(matrix.rows == 1 ? matrix.cols : matrix.row_stride);
+}
 
-/// c += a·b.
+/// c += a·b, where nothing is empty and c is `row_major`.
 template <Real T>
-[[gnu::noinline]] void add_product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
-    if (c.rows == 0 || c.cols == 0 || a.cols == 0) {
-        return;
-    }
+void blas_product(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c) {
     if (std::max({c.rows, c.cols, a.cols}) > std::numeric_limits<int>::max()) {
         fail<ShapeError>({"matmul: BLAS takes extents below 2^31, got ", Shape{c.rows, a.cols},
                           " and ", Shape{a.cols, c.cols}});
-    }
-    if (!c.row_major()) {  // cᵀ += bᵀ·aᵀ, which also turns a row into a column
-        const Matrix<const T> left = b.transposed();
-        b = a.transposed();
-        a = left;
-        c = c.transposed();
     }
     const auto m = static_cast<int>(c.rows);
     const auto n = static_cast<int>(c.cols);
     const auto k = static_cast<int>(a.cols);
     // The factors are of type T: a double on float data would select cxxblas's own loop.
     if (n == 1) {
-        cxxblas::gemv<int>(cxxblas::RowMajor, a.order(), a.row_major() ? m : k,
-                           a.row_major() ? k : m, T{1}, a.data, a.leading(), b.data, b.leading(),
-                           T{1}, c.data, c.leading());
+        cxxblas::gemv<int>(cxxblas::RowMajor, order_of(a), a.row_major() ? m : k,
+                           a.row_major() ? k : m, T{1}, a.data, leading(a), b.data, leading(b),
+                           T{1}, c.data, leading(c));
     } else {
-        cxxblas::gemm<int>(cxxblas::RowMajor, a.order(), b.order(), m, n, k, T{1}, a.data,
-                           a.leading(), b.data, b.leading(), T{1}, c.data, c.leading());
+        cxxblas::gemm<int>(cxxblas::RowMajor, order_of(a), order_of(b), m, n, k, T{1}, a.data,
+                           leading(a), b.data, leading(b), T{1}, c.data, leading(c));
+    }
+    constexpr Index smallest_threaded = 8192;  // multiplications
+    if (c.rows * c.cols >= smallest_threaded / k && blas_has_own_threads()) {
+        note_blas_threads();
     }
 }
 

@@ -12,7 +12,7 @@ public:
     Streams() {}  // NOLINT(modernize-use-equals-default): the union must stay unconstructed
     Streams(const Streams&) = delete;
     Streams& operator=(const Streams&) = delete;
-    ~Streams() { std::destroy(begin(), end()); }
+    ~Streams() = default;
 
     template <class... Args>
     void add(std::size_t operand, Args&&... args) {
@@ -61,13 +61,12 @@ Index tile_length(const Pass<T>& pass) {
     return std::max(unit, Tiling::preferred_length / unit * unit);
 }
 
+/// Runs steps `[first, last)` of a pass, where `first` is a multiple of the tile `length`.
 template <class T>
-[[gnu::noinline]] void run_pass(const Pass<T>& pass) {
-    if (pass.size == 0) {
-        return;
-    }
+[[gnu::noinline]] void run_steps(const Pass<T>& pass, Index length, Index first, Index last) {
+    Arena arena;
     const Loops<T>& loops = *pass.loops;
-    const Tiling tiling{*pass.shape, pass.size, tile_length(pass)};
+    const Tiling tiling{*pass.shape, pass.size, length, arena};
     const bool backward = !pass.gradients.empty();
     const std::size_t adjoint = pass.operands.size();
     std::array<const T*, max_pass_operands> inputs;  // the operands, then the adjoint
@@ -95,8 +94,8 @@ template <class T>
     }
 
     alignas(64) std::array<T, max_tile> values;
-    for (Index begin = 0; begin < pass.size; begin += tiling.length) {
-        const Index count = std::min(tiling.length, pass.size - begin);
+    for (Index begin = first; begin < last; begin += length) {
+        const Index count = std::min(length, last - begin);
         const Tile tile{begin, count, round_up_to_packs<T>(count)};
         for (Reader<T>& reader : readers) {
             inputs[readers.operand(reader)] = reader.read(tile);
@@ -139,7 +138,8 @@ template <class T>
     } else if (target.layout->dense) {
         combine_into<Adding>(values, size, target.data);
     } else {
-        const Tiling tiling{target.layout->shape, size, Tiling::preferred_length};
+        Arena arena;
+        const Tiling tiling{target.layout->shape, size, Tiling::preferred_length, arena};
         Writer<T> writer(target, tiling, fold_of<Adding, T>);
         for (Index begin = 0; begin < size; begin += tiling.length) {
             const Index count = std::min(tiling.length, size - begin);

@@ -25,6 +25,7 @@ struct Tiling {
     const Shape& shape;
     Index size;
     Index length;
+    Arena& arena;  // for whatever its streams stage
 
     bool covered_by(const Layout& layout) const { return layout.dense && layout.size == size; }
 
@@ -70,8 +71,8 @@ public:
             period_ = tiling.period_of(walk_);
         }
         if (period_ > 0) {
-            staged_.allocate(tiling.window(period_) + Pack<T>::width);
-            gather(data_, walk_, 0, tiling.window(period_), staged_.data());
+            staged_ = tiling_.arena.take<T>(tiling.window(period_) + Pack<T>::width);
+            gather(data_, walk_, 0, tiling.window(period_), staged_);
         }
     }
 
@@ -82,21 +83,21 @@ public:
 private:
     [[gnu::noinline]] const T* stage(const Tile& tile) {
         if (period_ > 0 && tile.whole()) {
-            return staged_.data() + tiling_.phase(period_, tile);
+            return staged_ + tiling_.phase(period_, tile);
         }
         if (const auto offset = dense_ ? std::nullopt : contiguous_run(walk_, tile)) {
             return data_ + *offset;
         }
-        if (staged_.data() == nullptr) {
-            staged_.allocate(tiling_.length);
+        if (staged_ == nullptr) {
+            staged_ = tiling_.arena.take<T>(tiling_.length);
         }
-        Pack<T>(padding_).store(staged_.data() + tile.padded - Pack<T>::width);
+        Pack<T>(padding_).store(staged_ + tile.padded - Pack<T>::width);
         if (dense_) {
-            std::copy_n(data_ + tile.begin, tile.count, staged_.data());
+            std::copy_n(data_ + tile.begin, tile.count, staged_);
         } else {
-            gather(data_, walk_, tile.begin, tile.count, staged_.data());
+            gather(data_, walk_, tile.begin, tile.count, staged_);
         }
-        return staged_.data();
+        return staged_;
     }
 
     const T* data_;
@@ -104,7 +105,7 @@ private:
     T padding_;
     bool dense_;
     Index period_ = 0;
-    Buffer<T> staged_;
+    T* staged_ = nullptr;
     Walk walk_;
 };
 
@@ -133,7 +134,7 @@ public:
     [[gnu::noinline]] T* open(const Tile& tile) {
         pending_ = false;
         if (target_.data == nullptr) {
-            return staged_.data();
+            return staged_;
         }
         if (target_.unset) {
             fill(target_.data + tile.begin, tile.count, T{0});
@@ -146,19 +147,19 @@ public:
                 return in_window(tile);
             }
             flush_window();
-        } else if (!dense_ && sums_.data() == nullptr) {
+        } else if (!dense_ && sums_ == nullptr) {
             if (const auto offset = contiguous_run(walk_, tile)) {
                 return target_.data + *offset;
             }
         }
         clear_stage(tile.padded);
         pending_ = true;
-        return staged_.data();
+        return staged_;
     }
 
     void commit(const Tile& tile) {
         if (pending_) {
-            send(staged_.data(), tile.begin, tile.count);
+            send(staged_, tile.begin, tile.count);
         }
     }
 
@@ -174,26 +175,15 @@ public:
     /// Moves whatever is still staged into the target.
     [[gnu::noinline]] void finish() {
         flush_window();
-        if (sums_.data() != nullptr) {
-            const Layout distinct = distinct_elements();
-            fold_.scatter(sums_.data(), Walk(distinct, distinct.shape), 0, distinct.size,
-                          target_.data);
+        if (sums_ != nullptr) {
+            const Layout distinct = distinct_layout(*target_.layout);
+            fold_.scatter(sums_, Walk(distinct, distinct.shape), 0, distinct.size, target_.data);
         }
     }
 
 private:
     /// A window is flushed after this many tiles, and longer sums than this are compensated.
     static constexpr Index block = 64;
-
-    /// The target without the axes along which it repeats itself.
-    Layout distinct_elements() const {
-        Layout layout = *target_.layout;
-        for (std::size_t axis = 0; axis < layout.rank(); ++axis) {
-            layout.shape[axis] = layout.strides[axis] == 0 ? 1 : layout.extent(axis);
-        }
-        layout.refresh();
-        return layout;
-    }
 
     void compensate_if_long() {
         Index additions = 1;
@@ -204,19 +194,19 @@ private:
             }
         }
         if (additions > block && &fold_ == &fold_of<Adding, T>) {
-            const Layout sums = dense_layout(distinct_elements().shape);
+            const Layout sums = dense_layout(distinct_layout(*target_.layout).shape);
             sum_count_ = sums.size;
-            sums_.allocate(2 * sum_count_);
-            fill(sums_.data(), 2 * sum_count_, T{0});
+            sums_ = tiling_.arena.take<T>(2 * sum_count_);
+            fill(sums_, 2 * sum_count_, T{0});
             walk_ = Walk(sums, tiling_.shape);
         }
     }
 
     void clear_stage(Index count) {
-        if (staged_.data() == nullptr) {
-            staged_.allocate(std::max(count, tiling_.length));
+        if (staged_ == nullptr) {
+            staged_ = tiling_.arena.take<T>(std::max(count, tiling_.length));
         }
-        fill(staged_.data(), count, fold_.identity);
+        fill(staged_, count, fold_.identity);
     }
 
     T* in_window(const Tile& tile) {
@@ -224,12 +214,12 @@ private:
             flush_window();
         }
         ++tiles_in_window_;
-        return staged_.data() + tiling_.phase(period_, tile);
+        return staged_ + tiling_.phase(period_, tile);
     }
 
     void flush_window() {
         if (tiles_in_window_ > 0) {
-            send(staged_.data(), 0, tiling_.window(period_));
+            send(staged_, 0, tiling_.window(period_));
             clear_stage(tiling_.window(period_));
             tiles_in_window_ = 0;
         }
@@ -238,9 +228,8 @@ private:
     [[gnu::noinline]] void send(const T* values, Index begin, Index count) {
         if (dense_) {
             fold_.combine(values, count, target_.data + begin);
-        } else if (sums_.data() != nullptr) {
-            scatter_with<Adding>(values, walk_, begin, count, sums_.data(),
-                                 Compensated{sum_count_});
+        } else if (sums_ != nullptr) {
+            scatter_with<Adding>(values, walk_, begin, count, sums_, Compensated{sum_count_});
         } else {
             fold_.scatter(values, walk_, begin, count, target_.data);
         }
@@ -254,8 +243,8 @@ private:
     Index period_ = 0;
     Index tiles_in_window_ = 0;
     Index sum_count_ = 0;
-    Buffer<T> staged_;
-    Buffer<T> sums_;  // running sums, then their rounding errors
+    T* staged_ = nullptr;
+    T* sums_ = nullptr;  // running sums, then their rounding errors
     Walk walk_;
 };
 

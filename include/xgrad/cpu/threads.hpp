@@ -4,6 +4,7 @@
 #include <xgrad/core/shape.hpp>
 
 #include <atomic>
+#include <chrono>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -13,6 +14,18 @@ namespace xg {
 namespace detail {
 
 inline constinit std::atomic<Index> thread_limit{0};  // 0 leaves the choice to OpenMP
+
+/// A BLAS with a thread pool of its own keeps those threads spinning for a while after a product.
+/// Starting ours against them makes both several times slower, so until then we use one thread.
+inline constinit std::atomic<std::chrono::steady_clock::time_point> blas_spins_until{};
+
+inline void note_blas_threads() {
+    blas_spins_until = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+}
+
+inline bool blas_is_spinning() {
+    return std::chrono::steady_clock::now() < blas_spins_until.load();
+}
 
 }  // namespace detail
 

@@ -92,8 +92,7 @@ void push_operand(OperandList& list, std::string_view op, A&& operand) {
     if constexpr (Arithmetic<A>) {
         list.push(static_cast<double>(operand));
     } else if constexpr (Fusable<A>) {
-        constexpr bool steal = std::same_as<A, std::remove_cvref_t<A>>;
-        list.push(op, const_cast<std::remove_cvref_t<A>&>(operand).operands, steal);
+        list.push(op, std::forward<A>(operand).operands);
     } else {
         list.push(op, capture<T, Device>(std::forward<A>(operand)));
     }
@@ -110,6 +109,13 @@ decltype(auto) within_share(A&& operand) {
     }
 }
 
+template <class Op, class T, class Device, class... A>
+auto fuse(A&&... arguments) {
+    Expression<T, Device, Apply<Op, TreeOf<A>...>> result;
+    (push_operand<T, Device>(result.operands, Op::name, std::forward<A>(arguments)), ...);
+    return result;
+}
+
 /// The expression that applies the elementwise op `Op`.
 template <class Op, class... A>
 auto elementwise(A&&... arguments) {
@@ -119,11 +125,7 @@ auto elementwise(A&&... arguments) {
                   (TreeOf<A>::operands + ...) > max_statement_operands) {
         return elementwise<Op>(within_share<sizeof...(A)>(std::forward<A>(arguments))...);
     } else {
-        Expression<typename C::T, typename C::Device, Apply<Op, TreeOf<A>...>> result;
-        (push_operand<typename C::T, typename C::Device>(result.operands, Op::name,
-                                                         std::forward<A>(arguments)),
-         ...);
-        return result;
+        return fuse<Op, typename C::T, typename C::Device>(std::forward<A>(arguments)...);
     }
 }
 

@@ -45,6 +45,8 @@ public:
     Node& operator=(const Node&) = delete;
     virtual ~Node() { release_slots(inputs); }
 
+    Index size() const { return size_of(shape); }
+
     virtual std::string name() const = 0;
 
     /// Adds this node's share into the sweep's sinks. `gradient` is row-major.

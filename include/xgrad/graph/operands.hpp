@@ -25,17 +25,32 @@ public:
         slots_[count_++] = std::move(handle).into_slot();
     }
 
-    /// Appends another list's slots, and empties it if `steal`.
-    [[gnu::noinline]] void push(std::string_view op, OperandList& other, bool steal) {
-        if (other.count_ == 0) {
-            fail<GraphError>({op, ": an expression was used after it was moved from"});
-        }
+    /// Appends copies of another list's slots.
+    [[gnu::noinline]] void push(std::string_view op, const OperandList& other) {
+        other.require_intact();
         widen(op, other.shape(), other.joint_ != nullptr);
         for (const Slot& slot : other.slots()) {
-            slots_[count_++] = steal ? slot : share(slot);
+            slots_[count_++] = share(slot);
         }
-        if (steal) {
-            other.forget();
+    }
+
+    /// Moves another list's slots to the end of this one.
+    [[gnu::noinline]] void push(std::string_view op, OperandList&& other) {
+        other.require_intact();
+        if (shape_->rank() == 0) {
+            shape_ = other.shape_;
+            joint_ = std::exchange(other.joint_, nullptr);
+        } else {
+            widen(op, other.shape(), other.joint_ != nullptr);
+        }
+        copy(other.slots(), slots_ + count_);
+        count_ += other.count_;
+        other.forget();
+    }
+
+    void require_intact() const {
+        if (count_ == 0) {
+            fail<GraphError>({"an expression was used after it was moved from"});
         }
     }
 
@@ -49,7 +64,7 @@ public:
 
     /// Hands the slots over to a node.
     void move_to(Node& node) {
-        std::copy_n(slots_, count_, node.inputs.data());
+        copy(slots(), node.inputs.data());
         forget();
     }
 
@@ -66,10 +81,20 @@ protected:
         count_ = std::exchange(other.count_, 0);
         shape_ = std::exchange(other.shape_, &scalar_shape);
         joint_ = std::exchange(other.joint_, nullptr);
-        std::copy_n(other.slots_, count_, slots_);
+        copy({other.slots_, count_}, slots_);
     }
 
 private:
+    /// Field by field: a wide load of what narrow stores have just written would stall.
+    static void copy(std::span<const Slot> from, Slot* to) {
+        for (const volatile Slot& slot : from) {
+            to->value = slot.value;
+            to->node = slot.node;
+            to->number = slot.number;
+            ++to;
+        }
+    }
+
     static const Slot& share(const Slot& slot) {
         ArrayRef::share(slot.value).leak();
         NodeRef::share(slot.node).leak();
@@ -91,17 +116,24 @@ private:
 
     /// `shape` outlives this list unless it is `transient`.
     void widen(std::string_view op, const Shape& shape, bool transient) {
-        if (shape.rank() == 0 || broadcasts_to(shape, *shape_)) {
+        if (shape.rank() == 0) {
+            return;
+        }
+        if (shape_->rank() == 0 && !transient) {
+            shape_ = &shape;
+        } else if (shape != *shape_) {
+            broadcast(op, shape, transient);
+        }
+    }
+
+    [[gnu::noinline]] void broadcast(std::string_view op, const Shape& shape, bool transient) {
+        if (broadcasts_to(shape, *shape_)) {
             return;
         }
         if (!transient && broadcasts_to(*shape_, shape)) {
             shape_ = &shape;
             return;
         }
-        store_joint_shape(op, shape);
-    }
-
-    [[gnu::noinline]] void store_joint_shape(std::string_view op, const Shape& shape) {
         ArrayRef joint =
             make_header(dense_layout(broadcast_shapes(op, *shape_, shape)), nullptr, {});
         shape_ = &joint->shape();
@@ -124,9 +156,7 @@ class Operands : private SlotStorage<capacity>, public OperandList {
 public:
     Operands() : OperandList(this->storage.data()) {}
     Operands(Operands&& other) noexcept : Operands() { take(other); }
-    Operands(const Operands& other) : Operands() {
-        push("expression", const_cast<Operands&>(other), false);
-    }
+    Operands(const Operands& other) : Operands() { push("expression", other); }
     Operands& operator=(const Operands&) = delete;
     ~Operands() = default;
 };
@@ -148,19 +178,34 @@ public:
 
     std::span<const Source<T>> all() const { return {sources_.data(), count_}; }
 
-    /// The first element of each, as a loop over rank 0 takes them.
-    std::array<const T*, max_pass_operands> pointers() const {
-        std::array<const T*, max_pass_operands> first;
-        for (std::size_t i = 0; i < count_; ++i) {
-            first[i] = sources_[i].data;
-        }
-        return first;
-    }
-
 private:
     std::size_t count_;
     std::array<Source<T>, max_pass_operands> sources_;
     std::array<T, max_pass_operands> numbers_;
+};
+
+/// Slots of rank 0, as a scalar loop takes them.
+template <class T>
+class ScalarSources {
+public:
+    explicit ScalarSources(std::span<const Slot> slots) {
+        std::size_t i = 0;
+        for (const Slot& slot : slots) {
+            values_[i] =
+                slot.value != nullptr ? *slot.value->data<T>() : static_cast<T>(slot.number);
+            pointers_[i] = &values_[i];
+            ++i;
+        }
+    }
+    ScalarSources(const ScalarSources&) = delete;
+    ScalarSources& operator=(const ScalarSources&) = delete;
+    ~ScalarSources() = default;
+
+    const T* const* all() const { return pointers_.data(); }
+
+private:
+    std::array<const T*, max_pass_operands> pointers_;
+    std::array<T, max_pass_operands> values_;
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

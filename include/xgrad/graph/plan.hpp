@@ -23,56 +23,42 @@ struct Goal {
 /// All of a sweep's state lives here and not in the nodes, so threads can sweep a shared graph.
 class Plan {
 public:
+    static constexpr std::uint32_t none = ~std::uint32_t{0};
+
     struct Entry {
         NodeRef node;
-        std::size_t first_edge = 0;
-        bool wanted = false;  // its gradient is part of the goal
-        bool needed = false;  // it is wanted, or leads to a node that is
+        std::uint32_t first_edge = 0;
+        std::uint32_t next_edge = 0;  // that the depth-first search will follow
+        std::uint32_t last_edge = 0;
+        std::uint32_t parent = none;  // through which the search came
+        bool wanted = false;          // its gradient is part of the goal
+        bool needed = false;          // it is wanted, or leads to a node that is
         std::uint32_t claimed_by = none;
         Gradient gradient{};
     };
 
-    static constexpr std::uint32_t none = ~std::uint32_t{0};
-
     PoolVector<Entry> entries;        // the root is first
-    PoolVector<std::uint32_t> order;  // each needed entry, after those of its inputs
+    PoolVector<std::uint32_t> order;  // each needed entry that has inputs, after theirs
 
     /// Finds the nodes, without recursion. Throws if any cannot run.
     [[gnu::noinline]] Plan(std::string_view op, Node& root, const Goal& goal)
         : op_(op), goal_(goal) {
-        struct Visit {
-            std::uint32_t entry;
-            std::uint32_t next_input;
-        };
-        PoolVector<Visit> stack;
-        stack.reserve(16);
         entries.reserve(16);
         order.reserve(16);
-        edges_.reserve(32);
-        stack.push_back({add(root), 0});
-        while (!stack.empty()) {
-            const auto [index, next] = stack.back();
-            const Node& node = *entries[index].node;
-            if (next == node.inputs.size() || outside(node)) {
-                stack.pop_back();
-                if (entries[index].needed) {
-                    order.push_back(index);
-                    node.validate();
-                }
-                continue;
+        edges_.resize(64);
+        std::uint32_t current = add(root, none);
+        while (current != none) {
+            Entry& entry = entries[current];
+            if (entry.next_edge == entry.last_edge) {
+                current = finish(current);
+            } else if (Node* input = entry.node->inputs[entry.next_edge - entry.first_edge].node;
+                       input == nullptr) {
+                edges_[entry.next_edge++] = none;
+            } else if (const std::uint32_t found = find(*input); found != none) {
+                link(entry, found);
+            } else {
+                current = add(*input, current);
             }
-            if (Node* input = node.inputs[next].node) {
-                const std::uint32_t found = find(*input);
-                if (found == none) {
-                    stack.push_back({add(*input), 0});  // this input is looked at again afterwards
-                    continue;
-                }
-                if (entries[found].needed) {
-                    edges_[entries[index].first_edge + next] = found;
-                    entries[index].needed = true;
-                }
-            }
-            ++stack.back().next_input;
         }
     }
 
@@ -92,12 +78,12 @@ public:
         return table_[probe(node)];
     }
 
+private:
     /// Whether the sweep stops at this node.
     bool outside(const Node& node) const {
         return goal_.kind == Goal::Kind::boundary && node.scope != goal_.scope;
     }
 
-private:
     /// Only then may nodes be marked; otherwise they are looked up in a hash table.
     bool owns_graph() const { return goal_.kind == Goal::Kind::leaves; }
 
@@ -110,29 +96,69 @@ private:
                std::find(goal_.targets.begin(), goal_.targets.end(), &node) != goal_.targets.end();
     }
 
-    std::uint32_t add(Node& node) {
-        if (node.freed && !outside(node)) {
+    /// Sets an entry's next edge to an input whose search is finished.
+    void link(Entry& entry, std::uint32_t input) {
+        const bool needed = entries[input].needed;
+        edges_[entry.next_edge++] = needed ? input : none;
+        entry.needed = entry.needed || needed;
+    }
+
+    /// Ends the search at an entry, and returns its parent.
+    std::uint32_t finish(std::uint32_t index) {
+        const Entry& entry = entries[index];
+        if (entry.needed && entry.last_edge > entry.first_edge) {
+            order.push_back(index);
+            entry.node->validate();
+        }
+        if (entry.parent != none) {
+            link(entries[entry.parent], index);
+        }
+        return entry.parent;
+    }
+
+    std::uint32_t add(Node& node, std::uint32_t parent) {
+        const bool stops = outside(node);
+        if (node.freed && !stops) {
             fail<GraphError>({op_, ": the graph through ", node.name(),
                               " was freed by an earlier backward; compute it again, cut it off "
                               "with detach, or use grad, which keeps the graph"});
         }
         const auto index = static_cast<std::uint32_t>(entries.size());
-        const bool wanted = wants(node);
-        entries.push_back({NodeRef::share(&node), edges_.size(), wanted, wanted});
-        for (std::size_t left = node.inputs.size(); left > 0; --left) {
-            edges_.push_back(none);
+        const std::size_t first_edge = index == 0 ? 0 : entries.back().last_edge;
+        const std::size_t last_edge = first_edge + (stops ? 0 : node.inputs.size());
+        if (last_edge > edges_.size()) {
+            grow_edges(last_edge);
         }
+        Entry& entry = entries.emplace_back();
+        entry.node = NodeRef::share(&node);
+        entry.next_edge = entry.first_edge = static_cast<std::uint32_t>(first_edge);
+        entry.last_edge = static_cast<std::uint32_t>(last_edge);
+        entry.parent = parent;
+        entry.needed = entry.wanted = wants(node);
         if (owns_graph()) {
             node.mark = index;
-        } else if (2 * entries.size() <= table_.size()) {
-            table_[probe(node)] = index;
         } else {
-            table_ = PoolVector<std::uint32_t>(std::max<std::size_t>(64, 4 * table_.size()), none);
-            for (std::uint32_t i = 0; i <= index; ++i) {
-                table_[probe(*entries[i].node)] = i;
-            }
+            remember(index);
         }
         return index;
+    }
+
+    [[gnu::noinline]] void grow_edges(std::size_t count) {
+        if (count >= none / 2) {
+            fail<GraphError>({op_, ": the graph has more than 2^31 edges; use checkpoint"});
+        }
+        edges_.resize(2 * count);
+    }
+
+    [[gnu::noinline]] void remember(std::uint32_t index) {
+        std::uint32_t first = index;
+        if (2 * entries.size() > table_.size()) {
+            table_ = PoolVector<std::uint32_t>(std::max<std::size_t>(64, 4 * table_.size()), none);
+            first = 0;
+        }
+        for (std::uint32_t i = first; i <= index; ++i) {
+            table_[probe(*entries[i].node)] = i;
+        }
     }
 
     /// The bucket that holds a node, or the empty one where it belongs.

@@ -29,10 +29,8 @@ private:
           operands_(operands),
           reduce_(reduce),
           mode_(mode),
-          size_(operands.shape().elements()) {
-        if (operands.slots().empty()) {
-            fail<GraphError>({"an expression was used after it was moved from"});
-        }
+          size_(size_of(operands.shape())) {
+        operands.require_intact();
     }
 
     Handle evaluate() {
@@ -99,11 +97,11 @@ private:
         const Shape& shape = operands_.shape();
         ArrayRef result = mode_ == Mode::in_place ? ArrayRef::share(operands_.slots()[0].value)
                                                   : allocate<T, Device>("expression", shape);
-        const Sources<T> sources(operands_.slots());
         const Loops<T>& scalar = kernels_->scalar;
         if (shape.rank() == 0 && scalar.forward != nullptr) {
-            scalar.forward(scalar, sources.pointers().data(), result->data<T>(), 1);
+            scalar.forward(scalar, ScalarSources<T>(operands_.slots()).all(), result->data<T>(), 1);
         } else {
+            const Sources<T> sources(operands_.slots());
             Backend<Device>::run(
                 Pass<T>{&kernels_->packs, &shape, size_, sources.all(), target_of<T>(*result)});
         }

@@ -71,7 +71,7 @@ protected:
     template <class Run>
     void backward_pass(Sweep& sweep, const Shape& loop, const Source<T>& adjoint, Run run) const {
         const Sources<T> sources(inputs);
-        const Index size = loop.elements();
+        const Index size = size_of(loop);
         std::array<Target<T>, max_pass_operands> storage;
         const std::span<Target<T>> targets(storage.data(), inputs.size());
         std::fill(targets.begin(), targets.end(), Target<T>{});
@@ -106,9 +106,8 @@ private:
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             gradients[i] = sweep.needs(i) ? sweep.scalar_sink<T, Device>(i) : &discarded;
         }
-        const Sources<T> sources(inputs);
-        kernels_->scalar.backward(kernels_->scalar, sources.pointers().data(), gradients.data(),
-                                  gradient.data<T>(), nullptr, 1);
+        kernels_->scalar.backward(kernels_->scalar, ScalarSources<T>(inputs).all(),
+                                  gradients.data(), gradient.data<T>(), nullptr, 1);
     }
 
     KernelsRef<T> kernels_;
@@ -134,7 +133,7 @@ public:
         ArrayRef shares;
         if (reducer.averages) {
             shares = clone<T, Device>(gradient);
-            reduce_.template average<Device>(*shares, loop_.elements());
+            reduce_.template average<Device>(*shares, size_of(loop_));
         }
         const Source<T> adjoint{(shares ? *shares : gradient).template data<const T>(), &kept};
         this->backward_pass(sweep, loop_, adjoint, [&](Pass<T> pass) {

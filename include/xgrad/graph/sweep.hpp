@@ -125,9 +125,6 @@ private:
             running_ = *next;
             Entry& entry = entries[running_];
             Node& node = *entry.node;
-            if (node.role == Node::Role::leaf || outside(node)) {
-                continue;
-            }
             if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {
                 node.backward(*this, *entry.gradient.array);
             }
@@ -166,7 +163,10 @@ private:
         return place;
     }
 
-    Place locate(std::size_t position) const { return descend({input(running_, position)}); }
+    Place locate(std::size_t position) const {
+        const std::uint32_t entry = input(running_, position);
+        return entries[entry].node->role == Node::Role::view ? descend({entry}) : Place{entry};
+    }
 
     Gradient& buffer_of(const Place& place) {
         Entry& entry = entries[place.entry];
@@ -179,7 +179,7 @@ private:
     bool is_first_write(const Place& place, Index size) {
         return !buffer_of(place).set &&
                (place.layout == nullptr || (place.layout->dense && place.layout->size == size)) &&
-               entries[place.entry].node->shape.elements() == size;
+               entries[place.entry].node->size() == size;
     }
 
     /// A target at a place. If the caller will write `size` elements, it may be left unset.

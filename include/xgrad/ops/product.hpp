@@ -1,7 +1,7 @@
 // Products: matmul, linear, dot and outer.
 #pragma once
 
-#include <xgrad/cpu/blas.hpp>
+#include <xgrad/cpu/gemm.hpp>
 #include <xgrad/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/ops/arithmetic.hpp>

@@ -1,0 +1,134 @@
+"""Defines the benchmark workloads exactly, and times them in PyTorch (eager, compiled) and JAX.
+
+usage: peers.py PEER[,PEER] WORKLOAD[:SIZExSIZE...]...   peers: torch, torch.compile, jax
+Prints "workload peer median_microseconds loss" per line.
+Run it pinned (taskset) with OMP_NUM_THREADS set to the number of pinned cores.
+"""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Sizes = tuple[int, ...]
+Step = Callable[[], Any]  # computes the loss and all gradients, and returns the loss
+Problem = tuple[list[Any], list[Any], Callable[..., Any]]  # variables, constants, loss
+
+THREADS = int(os.environ.get("OMP_NUM_THREADS", "1"))
+SIZES: dict[str, Sizes] = {
+    "chain": (4096, 256),
+    "logsumexp": (16384,),
+    "rosenbrock": (32,),
+    "logistic": (1024, 16),
+    "mlp": (64, 784, 128),
+}
+
+
+def fill(shape: Sizes, k: int, scale: float = 1.0, dtype: Any = np.float32) -> Any:
+    """Input number k of a workload."""
+    i = np.arange(int(np.prod(shape)), dtype=np.float64)
+    return (scale * np.sin(0.7 * i + 1e-3 * (i % 1013) ** 2 + k)).reshape(shape).astype(dtype)
+
+
+def median_us(step: Step, seconds: float = 1.0) -> float:
+    for _ in range(3):
+        step()
+    start = time.perf_counter()
+    step()
+    repeats = max(1, int(2e-3 / (time.perf_counter() - start)))
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end or len(times) < 5:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            step()
+        times.append((time.perf_counter() - start) / repeats)
+    return statistics.median(times) * 1e6
+
+
+def problem(name: str, size: Sizes, m: Any, lse: Callable[..., Any]) -> Problem:
+    """A workload, spelled with the array module m and its logsumexp."""
+    f64, last = np.float64, size[-1:]
+
+    def chain(x: Any, mean: Any, inv: Any, d: Any, y: Any) -> Any:
+        return ((m.tanh(d * ((x - mean) * inv)) - y) ** 2).sum()
+
+    def rosenbrock(x: Any) -> Any:
+        return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+
+    def logistic(w: Any, x: Any, y: Any) -> Any:
+        z = x @ w
+        return (m.logaddexp(z, m.zeros_like(z)) - y * z).sum() + 0.5 * (w * w).sum()
+
+    def mlp(w1: Any, b1: Any, w2: Any, b2: Any, x: Any, hot: Any) -> Any:
+        z = m.tanh(x @ w1 + b1) @ w2 + b2
+        return (lse(z, 1) - (z * hot).sum(1)).mean()
+
+    if name == "chain":
+        variables = [fill(size, 1), fill(last, 2), fill(last, 3) + 2, fill(last, 4)]
+        return variables, [fill(size, 5)], chain
+    if name == "logsumexp":
+        return [fill(size, 1, dtype=f64)], [], lambda x: lse(x, 0)
+    if name == "rosenbrock":
+        return [fill(size, 1, dtype=f64)], [], rosenbrock
+    if name == "logistic":
+        constants = [fill(size, 2, dtype=f64), (fill(size[:1], 3) > 0).astype(f64)]
+        return [fill(last, 1, dtype=f64)], constants, logistic
+    if name == "mlp":
+        b, i, h = size
+        weights = [fill((i, h), 1, 0.03), fill((h,), 2, 0.03)]
+        weights += [fill((h, 10), 3, 0.1), fill((10,), 4, 0.1)]
+        return weights, [fill((b, i), 5), np.eye(10, dtype=np.float32)[np.arange(b) % 10]], mlp
+    raise ValueError(f"unknown workload {name}")
+
+
+def torch_step(name: str, size: Sizes, compiled: bool) -> Step:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    variables, constants, loss = problem(name, size, torch, torch.logsumexp)
+    params = [torch.from_numpy(p).requires_grad_() for p in variables]
+    tensors = [torch.from_numpy(c) for c in constants]
+    if compiled:
+        torch.compiler.reset()  # or a second size would be compiled for dynamic shapes
+        loss = torch.compile(loss)
+
+    def step() -> Any:
+        y = loss(*params, *tensors)
+        torch.autograd.grad(y, params)
+        return y.detach()
+
+    return step
+
+
+def jax_step(name: str, size: Sizes) -> Step:
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+    variables, constants, loss = problem(name, size, jnp, jax.nn.logsumexp)
+    args = [jnp.asarray(a) for a in variables + constants]
+    f = jax.jit(jax.value_and_grad(loss, argnums=tuple(range(len(variables)))))
+    return lambda: jax.block_until_ready(f(*args))[0]
+
+
+def make_step(peer: str, spec: str) -> Step:
+    """The step of a peer for WORKLOAD[:SIZExSIZE...]."""
+    name, _, sizes = spec.partition(":")
+    size = tuple(map(int, sizes.split("x"))) if sizes else SIZES[name]
+    return jax_step(name, size) if peer == "jax" else torch_step(name, size, peer != "torch")
+
+
+def main() -> None:
+    for spec in sys.argv[2:]:
+        for peer in sys.argv[1].split(","):
+            step = make_step(peer, spec)
+            print(spec, peer, f"{median_us(step):.2f}", f"{float(step()):.8g}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

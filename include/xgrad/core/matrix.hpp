@@ -1,0 +1,31 @@
+// Matrix: two axes of an array, in a layout that BLAS can take as it lies.
+#pragma once
+
+#include <xgrad/core/shape.hpp>
+
+namespace xg::detail {
+
+/// Rows or columns are contiguous; see `is_matrix_layout`. The stride of an extent of 1 is unused.
+template <class T>
+struct Matrix {
+    T* data;
+    Index rows;
+    Index cols;
+    Index row_stride;
+    Index col_stride;
+
+    Matrix transposed() const { return {data, cols, rows, col_stride, row_stride}; }
+
+    /// A single column counts as row-major, and a single row as column-major.
+    bool row_major() const { return cols == 1 || (col_stride == 1 && rows > 1); }
+
+    T* at(Index row, Index col) const { return data + row * row_stride + col * col_stride; }
+
+    /// The part that starts at an element and is at most `height` by `width`.
+    Matrix block(Index row, Index col, Index height, Index width) const {
+        return {at(row, col), std::min(height, rows - row), std::min(width, cols - col), row_stride,
+                col_stride};
+    }
+};
+
+}  // namespace xg::detail
