@@ -37,7 +37,8 @@ using XtensorShape = xt::svector<std::size_t, max_rank>;
 /// An adaptor on row-major memory that it does not own.
 template <class T>
 auto adapt_dense(T* data, const Layout& layout) {
-    using Storage = xt::xbuffer_adaptor<T*, xt::no_ownership>;
+    using Storage =
+        xt::xbuffer_adaptor<T*, xt::no_ownership, std::allocator<std::remove_const_t<T>>>;
     return xt::xarray_adaptor<Storage, xt::layout_type::row_major, XtensorShape>(
         Storage(+data, static_cast<std::size_t>(layout.size)),
         XtensorShape(layout.shape.begin(), layout.shape.end()));

@@ -84,7 +84,7 @@ Result join_parts(const Parts& parts, Index axis, bool stacks) {
     using T = typename Result::value_type;
     using Device = typename Result::device_type;
     PoolVector<Handle> inputs;
-    inputs.reserve(parts.size());
+    inputs.reserve(std::size(parts));
     for (const auto& part : parts) {
         inputs.push_back(handle_of(part));
     }
@@ -107,8 +107,9 @@ struct Part : Var<T, Device> {
 template <class T>
 using TensorList = std::initializer_list<std::type_identity_t<Tensor<T>>>;
 
-template <class T>
-using MixedList = std::initializer_list<std::type_identity_t<Part<T, Cpu>>>;
+// An array loses to an initializer list, so a list without a Var gives a Tensor.
+template <class T, std::size_t count>
+using MixedList = std::type_identity_t<Part<T, Cpu>>[count];  // NOLINT(modernize-avoid-c-arrays)
 
 template <class T, class Device>
 class WithSlice final : public LeanOp<T, Device> {
@@ -208,13 +209,13 @@ auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
     return detail::join_parts<Tensor<T>>(parts, axis, false);
 }
 
-template <std::same_as<float> T = float, class... LastChoice>
-auto concat(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+template <std::same_as<float> T = float, std::size_t count>
+auto concat(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
     return detail::join_parts<Var<T>>(parts, axis, false);
 }
 
-template <std::same_as<double> T = double, class... LastChoice>
-auto concat(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+template <std::same_as<double> T = double, std::size_t count>
+auto concat(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
     return detail::join_parts<Var<T>>(parts, axis, false);
 }
 
@@ -239,13 +240,13 @@ auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
     return detail::join_parts<Tensor<T>>(parts, axis, true);
 }
 
-template <std::same_as<float> T = float, class... LastChoice>
-auto stack(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+template <std::same_as<float> T = float, std::size_t count>
+auto stack(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
     return detail::join_parts<Var<T>>(parts, axis, true);
 }
 
-template <std::same_as<double> T = double, class... LastChoice>
-auto stack(detail::MixedList<T> parts, detail::Integer axis = 0, LastChoice... /*none*/) {
+template <std::same_as<double> T = double, std::size_t count>
+auto stack(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
     return detail::join_parts<Var<T>>(parts, axis, true);
 }
 

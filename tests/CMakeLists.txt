@@ -1,0 +1,37 @@
+find_package(Catch2 QUIET)
+if(NOT Catch2_FOUND)
+    message(FATAL_ERROR "The tests need Catch2: install catch2, or configure with -DBUILD_TESTING=OFF")
+endif()
+list(APPEND CMAKE_MODULE_PATH ${Catch2_DIR})
+include(Catch)
+
+# Every file pays some ten seconds for the headers and the engine, so groups compile as one.
+option(XGRAD_UNITY_TESTS "Compile the test files in groups" ON)
+xgrad_program(xgrad_tests support/main.cpp)
+set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ${XGRAD_UNITY_TESTS} UNITY_BUILD_MODE GROUP)
+function(test_group name)
+    list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE sources)
+    target_sources(xgrad_tests PRIVATE ${sources})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
+endfunction()
+
+test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
+test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential ops/piecewise
+           ops/trigonometric)
+test_group(engine cpu/blas cpu/driver expr/statement graph/apply graph/backward graph/checkpoint)
+test_group(core core/math core/memory core/tensor)
+test_group(training check/check nn/layers nn/losses optim/optimizers)
+test_group(support support/expect support/expect_op support/expect_op_test support/plain)
+
+find_package(ZLIB QUIET)
+if(ZLIB_FOUND)
+    test_group(support examples/dataset)
+    target_link_libraries(xgrad_tests PRIVATE ZLIB::ZLIB)
+endif()
+
+target_include_directories(xgrad_tests PRIVATE .)
+target_link_libraries(xgrad_tests PRIVATE ${CMAKE_DL_LIBS}
+                      $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
+catch_discover_tests(xgrad_tests)
+
+add_subdirectory(project)

@@ -1,0 +1,120 @@
+// The accuracy of xg::math on packs, against the C library in long double.
+#include "support/expect.hpp"
+
+#include <bit>
+#include <cmath>
+#include <numbers>
+#include <random>
+
+using namespace test;
+
+namespace {
+
+/// Special values, the floats nearest to multiples of π/2, every magnitude, and `[-range, range]`.
+template <class T>
+std::vector<T> arguments(double range) {
+    using Limits = std::numeric_limits<T>;
+    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    std::vector<T> x{0,
+                     T(-0.0),
+                     1,
+                     -1,
+                     T(inf),
+                     T(-inf),
+                     T(qnan),
+                     Limits::denorm_min(),
+                     Limits::min(),
+                     Limits::max(),
+                     -Limits::max()};
+    std::mt19937_64 random(1);
+    for (int i = 1; i < 20000; ++i) {
+        const double unit = static_cast<double>(random()) * 0x1p-63 - 1;
+        x.insert(x.end(), {static_cast<T>(i * std::numbers::pi_v<long double> / 2),
+                           std::bit_cast<T>(static_cast<Bits>(random())),
+                           static_cast<T>(range * unit), static_cast<T>(2 * unit)});
+    }
+    return x;
+}
+
+template <class T>
+using Function = std::function<xg::Tensor<T>(const xg::Tensor<T>&)>;
+
+/// The largest error in ulp. Zeros, infinities and NaNs must be exact, and a zero's sign too.
+template <class T>
+double worst_ulp(const Function<T>& f, long double (*exact)(long double), double range) {
+    const std::vector<T> x = arguments<T>(range);
+    const std::vector<T> y = f(xg::borrow(x.data(), {x.size()})).to_vector();
+    double worst = 0;
+    for (std::size_t i = 0; i < x.size(); ++i) {
+        const long double want = exact(x[i]);
+        const T size = std::abs(static_cast<T>(want));
+        if (want == 0 || !std::isfinite(size) || !std::isfinite(y[i])) {
+            const bool same =
+                y[i] == static_cast<T>(want) && std::signbit(y[i]) == std::signbit(want);
+            worst = same || (std::isnan(want) && std::isnan(y[i])) ? worst : inf;
+        } else {
+            const T ulp =
+                std::max(size - std::nextafter(size, T{0}), std::numeric_limits<T>::denorm_min());
+            worst = std::max(worst, static_cast<double>(std::abs(y[i] - want) / ulp));
+        }
+    }
+    return worst;
+}
+
+/// Whether an element's bits are the same wherever it stands, and whatever stands beside it.
+template <class T>
+bool is_position_independent(const Function<T>& f) {
+    const std::vector<T> all = arguments<T>(50);
+    const xg::Tensor<T> x = xg::borrow(all.data(), {600});
+    const Values whole = values_of(f(x));
+    for (std::size_t i = 0; i < whole.size(); ++i) {
+        if (!difference(values_of(f(xg::slice(x, 0, i, i + 1))), {whole[i]}, 0).empty()) {
+            return false;
+        }
+    }
+    return true;
+}
+
+}  // namespace
+
+#define FUNCTION(name, range, limit)                                                \
+    Row {                                                                           \
+        #name, [](const xg::Tensor<T>& x) -> xg::Tensor<T> { return xg::name(x); }, \
+            [](long double x) { return std::name(x); }, range, limit                \
+    }
+
+TEMPLATE_TEST_CASE("elementary functions are accurate over their whole range", "[ulp]", float,
+                   double) {
+    using T = TestType;
+    struct Row {
+        const char* name;
+        Function<T> f;
+        long double (*exact)(long double);
+        double range;
+        double limit;
+    };
+    const double overflow = sizeof(T) == 4 ? 110 : 750;
+    const double reduced = sizeof(T) == 4 ? 9e3 : 1.1e6;
+    for (const Row& row :
+         {FUNCTION(sqrt, 10, 1), FUNCTION(floor, 10, 0), FUNCTION(exp, overflow, 2),
+          FUNCTION(expm1, 50, 3), FUNCTION(log, 10, 2), FUNCTION(log1p, 10, 3),
+          FUNCTION(sin, reduced, 4), FUNCTION(cos, reduced, 4), FUNCTION(tan, reduced, 5),
+          FUNCTION(asin, 1, 4), FUNCTION(acos, 1, 4), FUNCTION(atan, 10, 4),
+          FUNCTION(sinh, overflow, 4), FUNCTION(cosh, overflow, 4), FUNCTION(tanh, 25, 4),
+          FUNCTION(erf, 6, 4), FUNCTION(erfc, 30, 5), FUNCTION(lgamma, 10, 10)}) {
+        const double ulp = worst_ulp(row.f, row.exact, row.range);
+        CAPTURE(row.name);
+        CHECK(ulp <= row.limit);
+        CHECK(is_position_independent(row.f));
+    }
+}
+
+TEST_CASE("xg::math takes plain numbers too") {
+    CHECK(xg::math::maximum(2.0, 3) == 3);
+    CHECK(xg::math::sign(-2.5F) == -1);
+    CHECK(xg::math::sigmoid(0.0) == 0.5);
+    CHECK(xg::math::pow(2.0, 3) == 8);
+    CHECK(difference({xg::math::digamma(1.0), xg::math::digamma(0.5), xg::math::digamma(-3.0)},
+                     {-std::numbers::egamma, -std::numbers::egamma - 2 * std::numbers::ln2, qnan},
+                     1e-14) == "");
+}

@@ -1,0 +1,133 @@
+// Fusion: what runs in one loop, what is split off, and elementwise ops of one's own.
+#include "support/expect_op.hpp"
+
+#include <cmath>
+
+using namespace test;
+
+namespace {
+
+struct Softsign {
+    static constexpr std::string_view name = "softsign";
+    static auto value(auto x) { return x / (1 + xg::math::abs(x)); }
+    static auto partials(auto /*y*/, auto x) {
+        auto d = 1 + xg::math::abs(x);
+        return std::tuple{1 / (d * d)};
+    }
+};
+constexpr xg::Elementwise<Softsign> softsign;
+
+/// The identity, counting the elements that it is evaluated on.
+struct Counted {
+    static constexpr std::string_view name = "counted";
+    static inline std::int64_t elements = 0;
+    static auto value(auto x) {
+        elements += decltype(x)::width;
+        return x;
+    }
+    static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{1}; }
+};
+constexpr xg::Elementwise<Counted> counted;
+
+std::int64_t evaluations(const std::function<void()>& f) {
+    Counted::elements = 0;
+    f();
+    return Counted::elements;
+}
+
+template <int terms>
+auto series(const xg::Var<double>& x) {
+    if constexpr (terms == 0) {
+        return x * 1;
+    } else {
+        return series<terms - 1>(x) * x + 1;
+    }
+}
+
+}  // namespace
+
+TEST_CASE("an elementwise op of one's own fuses like a built-in") {
+    expect_elementwise([](const auto& a, const auto& b) { return softsign(a * b) + a; },
+                       +[](double a, double b) { return a * b / (1 + std::abs(a * b)) + a; });
+    CHECK(Softsign::value(1.0) == 0.5);
+}
+
+TEST_CASE("backward of a sum or mean is one pass") {
+    const xg::Var<double> x(xg::ones<double>({4096}));
+    CHECK(evaluations([&] { CHECK_VALUES(xg::backward(xg::sum(counted(x) * x)), {4096}); }) ==
+          4096);
+    CHECK(evaluations([&] { CHECK_VALUES(xg::backward(xg::mean(counted(x) * x)), {1}); }) == 4096);
+    CHECK(evaluations([&] { xg::backward(xg::sum(counted(x) * x).eval()); }) == 2 * 4096);
+}
+
+TEST_CASE("rank 0 runs on scalars") {
+    const xg::Var<double> x(3);
+    CHECK(evaluations([&] { xg::backward(counted(x) * x); }) == 2);
+    CHECK_VALUES(x.grad(), {6});
+}
+
+TEST_CASE("a costly subtree that is broadcast is computed once") {
+    const xg::Var<double> k(0.5);
+    const xg::Tensor<double> x = xg::ones<double>({100000});
+    CHECK(evaluations([&] { xg::backward(xg::sum(xg::exp(counted(k)) * x)); }) < 100);
+    CHECK_NEAR(k.grad(), 1e-14, {1e5 * std::exp(0.5)});
+
+    expect_op<3>(
+        [](const auto& a, const auto& b, const auto& c) {
+            return xg::sum(xg::exp(xg::sin(a)) * b + 2 * xg::tanh(c * 3) * b, -1);
+        },
+        [](const Inputs& v) {
+            return reduce(map(v,
+                              [](const Values& e) {
+                                  return std::exp(std::sin(e[0])) * e[1] +
+                                         2 * std::tanh(e[2] * 3) * e[1];
+                              }),
+                          {-1}, false, total);
+        },
+        {{{}, {301, 9}, {9}}, {{301, 1}, {9}, {}}, {{9}, {301, 9}, {301, 9}}});
+}
+
+TEST_CASE("a statement past the size limit is split, with the same result") {
+    const xg::Var<double> x = leaf({0.5, -1});
+    STATIC_REQUIRE(decltype(series<40>(x))::Tree::ops <= 32);
+    Values value{0.5, -1};
+    Values slope{1, 1};
+    for (std::size_t i = 0; i < 2; ++i) {
+        const double at = value[i];
+        for (int term = 0; term < 40; ++term) {
+            slope[i] = slope[i] * at + value[i];
+            value[i] = value[i] * at + 1;
+        }
+    }
+    CHECK_NEAR(xg::backward(series<40>(x), vec({1, 1})), 1e-14, (value));
+    CHECK_NEAR(x.grad(), 1e-14, (slope));
+}
+
+TEST_CASE("expressions own their operands") {
+    const xg::Var<double> x = leaf({1, 4});
+    const auto expression = [&] {
+        const xg::Var<double> t = x + 1;
+        const xg::Tensor<double> c(0.5);
+        return t * t * c;
+    }();
+    CHECK((expression.shape(0) == 2 && expression.rank() == 1 && expression.size() == 2));
+    CHECK_VALUES(xg::backward(expression, vec({1, 1})), {2, 12.5});
+    CHECK_VALUES(x.grad(), {2, 5});
+}
+
+TEST_CASE("what converts to what") {
+    using V = xg::Var<double>;
+    using T = xg::Tensor<double>;
+    using WithVar = decltype(V() * T());
+    using WithoutVar = decltype(T() * 2);
+    STATIC_REQUIRE((std::is_convertible_v<WithVar, V> && !std::is_constructible_v<T, WithVar>));
+    STATIC_REQUIRE((std::is_convertible_v<WithoutVar, T> && !std::is_convertible_v<WithoutVar, V>));
+    STATIC_REQUIRE((!std::is_convertible_v<T, V> && !std::is_constructible_v<T, V>));
+    STATIC_REQUIRE(!std::is_constructible_v<xg::Var<float>, WithVar>);
+    STATIC_REQUIRE(!std::is_assignable_v<decltype(V().grad()), T>);
+    STATIC_REQUIRE(!std::is_assignable_v<decltype(T()[0]), T>);
+    STATIC_REQUIRE(!std::is_assignable_v<decltype(xg::Parameters<double>()["w"]), V>);
+    const V x = leaf({1});
+    CHECK((V(x.value() * 2).is_leaf() && !V(x * 2).is_leaf() &&
+           !V(xg::constant(x.value()) * 2).is_leaf()));
+}

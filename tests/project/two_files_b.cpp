@@ -1,0 +1,19 @@
+// See two_files_a.cpp. This one takes the folders' headers, after the system's <cblas.h>.
+#if __has_include(<cblas.h>)
+#include <cblas.h>
+#endif
+
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) ((a) > (b) ? (a) : (b))
+#define I 2
+
+#include <xgrad/check.hpp>
+#include <xgrad/core.hpp>
+#include <xgrad/graph.hpp>
+#include <xgrad/nn.hpp>
+#include <xgrad/ops.hpp>
+#include <xgrad/optim.hpp>
+
+xg::Var<double> cube(const xg::Var<double>& x) {
+    return x * x * x;
+}
