@@ -84,7 +84,8 @@ TEST_CASE("a costly subtree that is broadcast is computed once") {
                               }),
                           {-1}, false, total);
         },
-        {{{}, {301, 9}, {9}}, {{301, 1}, {9}, {}}, {{9}, {301, 9}, {301, 9}}});
+        {{{}, {301, 9}, {9}}, {{301, 1}, {9}, {}}, {{9}, {301, 9}, {301, 9}}},
+        {{}, {0.5, 2}, {.step = 0x1p-16}});  // b has one sign, so that its sums do not cancel
 }
 
 TEST_CASE("a statement past the size limit is split, with the same result") {

@@ -19,7 +19,7 @@ void expect_along(const F& f, const std::function<Plain(const Plain&, std::size_
         for (const std::int64_t length : edge_lengths()) {
             cases.push_back({with({1, 1}, axis, length)});
         }
-        expect_subject(subject, [&](const Inputs& x) { return reference(x[0], axis); }, cases, {});
+        expect_subject(subject, [&](const Inputs& x) { return reference(x[0], axis); }, cases, {{.step = 0x1p-14}});
     }
 }
 

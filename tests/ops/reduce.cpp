@@ -150,7 +150,7 @@ TEST_CASE("norm and spread at zero") {
     CHECK_NEAR(xg::var(vec<float>({1e6 + 1, 1e6 + 2, 1e6 + 4})), 1e-6, {14.0 / 9});
 }
 
-TEST_CASE("-inf in logsumexp") {
+TEST_CASE("logsumexp of -inf") {
     const xg::Var<double> x({2, 3}, {-inf, -inf, -inf, -inf, 2, 2});
     CHECK_NEAR(xg::backward(xg::logsumexp(x, 1), vec({1, 1})), 1e-9, {-inf, 2.693147181});
     CHECK_VALUES(x.grad(), {0, 0, 0, 0, 0.5, 0.5});

@@ -23,7 +23,7 @@ struct Probe {
 
 /// Every element of a small operand. Of a large one, its ends and random directions over all.
 std::vector<Probe> make_probes(const Reference& reference, const Inputs& inputs,
-                               std::size_t operand, const Plain& seed, std::mt19937& random) {
+                               std::size_t operand, double step, const Plain& seed, std::mt19937& random) {
     const std::size_t size = inputs[operand].values.size();
     std::vector<Probe> probes;
     for (std::size_t i = 0; i < size; ++i) {
@@ -35,7 +35,6 @@ std::vector<Probe> make_probes(const Reference& reference, const Inputs& inputs,
     for (int i = 0; size > 70 && i < 3; ++i) {
         probes.push_back({random_plain(inputs[operand].shape, {-1, 1}, random).values, 0});
     }
-    constexpr double step = 0x1p-21;
     for (Probe& probe : probes) {
         const auto moved = [&](double by) {
             Inputs point = inputs;
@@ -110,7 +109,7 @@ public:
         output_ = reference(inputs_);
         seed_ = random_plain(output_.shape, {0.5, 1.5}, random);
         for (std::size_t i = 0; i < shapes.size(); ++i) {
-            probes_.push_back(make_probes(reference, inputs_, i, seed_, random));
+            probes_.push_back(make_probes(reference, inputs_, i, domains[i].step, seed_, random));
         }
     }
 

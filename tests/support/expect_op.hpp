@@ -12,10 +12,13 @@
 
 namespace test {
 
-/// Where an operand's random elements lie.
+/// Where an operand's random elements lie, and how far differences move them. The default step is
+/// too short to cross a kink; a smooth op that moves many outputs at once needs a longer one, to
+/// rise above their rounding.
 struct Domain {
     double lo = -2;
     double hi = 2;
+    double step = 0x1p-21;
 };
 
 using Case = std::vector<Dims>;  // a shape for each operand

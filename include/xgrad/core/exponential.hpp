@@ -18,6 +18,9 @@ constexpr T by_type(float for_float, double for_double) {
 template <Real T>
 inline constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
 
+template <Real T>
+inline constexpr T exponent_bias = std::numeric_limits<T>::max_exponent - 1;
+
 /// Adding this rounds a number to an integer, which is then the sum's lowest bits.
 template <Real T>
 inline constexpr T rounder = by_type<T>(0x1.8p23F, 0x1.8p52);
@@ -44,8 +47,7 @@ Pack<T> taylor(Pack<T> z) {
 /// 2ⁿ for a whole n within the normal exponents.
 template <Real T>
 Pack<T> power_of_two(Pack<T> n) {
-    constexpr T bias = std::numeric_limits<T>::max_exponent - 1;
-    return shift_bits(n + (rounder<T> + bias), mantissa_bits<T>);
+    return shift_bits(n + (rounder<T> + exponent_bias<T>), mantissa_bits<T>);
 }
 
 /// eˣ as 2ⁿ·(1 + rest), where x = n·ln 2 + r and |r| ≤ ½ ln 2.
@@ -98,12 +100,24 @@ template <Real T>
     return select(x == 0, x, any(large) ? select(large, exp(x), y) : y);
 }
 
+/// (e - 1)/(e + 1) for e = e^|2x| = 2ⁿ·(even + odd)/(even - odd), Padé's approximant. Its quotient
+/// merges with tanh's own, which leaves a far shorter chain of dependent steps than a series does.
 template <Real T>
 Pack<T> tanh(Pack<T> x) {
     const Pack<T> twice = abs(x + x);
-    const Pack<T> e =
-        Exponential<T>(select(twice > saturation<T>, saturation<T>, twice)).minus_one();
-    return flip_sign(e / (e + 2), x);
+    const Pack<T> held = select(twice > saturation<T>, saturation<T>, twice);
+    const Pack<T> rounded = fma(held, std::numbers::log2e, rounder<T> + exponent_bias<T>);
+    const Pack<T> scale = shift_bits(rounded, mantissa_bits<T>);
+    const Pack<T> r = fma(rounded - (rounder<T> + exponent_bias<T>), -std::numbers::ln2, held);
+    const Pack<T> z = r * r;
+    Pack<T> even = fma(z, 1.0 / 5, 2);
+    Pack<T> odd = fma(r * z, 1.0 / 60, r);
+    if constexpr (sizeof(T) == 8) {
+        even = fma(fma(fma(z, 1.0 / 332640, 1.0 / 396), z, 5.0 / 22), z, 2);
+        odd = fma(r * z, fma(z, 1.0 / 7920, 1.0 / 33), r);
+    }
+    const Pack<T> top = fma(scale - 1, even + odd, odd + odd);
+    return flip_sign(top / fma(even - odd, 2, top), x);
 }
 
 template <Real T>
