@@ -63,11 +63,11 @@ prepare() {
     fi
 }
 
-# One job for each core, but at most one for every 1.5 GB, which a test file takes to compile.
+# One job for each core, but at most one for every 2.5 GB, which a group of tests takes to compile.
 job_count() {
     local cores by_memory
     cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
-    by_memory=$(awk '/^MemTotal/ { print int($2 / 1500000) }' /proc/meminfo 2>/dev/null) || true
+    by_memory=$(awk '/^MemTotal/ { print int($2 / 2500000) }' /proc/meminfo 2>/dev/null) || true
     echo $((${by_memory:-0} > 0 && ${by_memory:-0} < cores ? by_memory : cores))
 }
 

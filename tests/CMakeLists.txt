@@ -6,9 +6,8 @@ list(APPEND CMAKE_MODULE_PATH ${Catch2_DIR})
 include(Catch)
 
 # Every file pays some ten seconds for the headers and the engine, so groups compile as one.
-option(XGRAD_UNITY_TESTS "Compile the test files in groups" ON)
 xgrad_program(xgrad_tests support/main.cpp)
-set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ${XGRAD_UNITY_TESTS} UNITY_BUILD_MODE GROUP)
+set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 function(test_group name)
     list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE sources)
     target_sources(xgrad_tests PRIVATE ${sources})

@@ -19,7 +19,8 @@ void expect_along(const F& f, const std::function<Plain(const Plain&, std::size_
         for (const std::int64_t length : edge_lengths()) {
             cases.push_back({with({1, 1}, axis, length)});
         }
-        expect_subject(subject, [&](const Inputs& x) { return reference(x[0], axis); }, cases, {{.step = 0x1p-14}});
+        expect_subject(subject, [&](const Inputs& x) { return reference(x[0], axis); }, cases,
+                       {{.step = 0x1p-14}});
     }
 }
 

@@ -23,7 +23,8 @@ struct Probe {
 
 /// Every element of a small operand. Of a large one, its ends and random directions over all.
 std::vector<Probe> make_probes(const Reference& reference, const Inputs& inputs,
-                               std::size_t operand, double step, const Plain& seed, std::mt19937& random) {
+                               std::size_t operand, double step, const Plain& seed,
+                               std::mt19937& random) {
     const std::size_t size = inputs[operand].values.size();
     std::vector<Probe> probes;
     for (std::size_t i = 0; i < size; ++i) {

@@ -114,6 +114,16 @@ Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a
     }
 }
 
+/// `select(mask, 0, a)`, in one instruction where a mask is a pack of bits.
+template <Real T>
+Pack<T> zero_where(Mask<T, true> mask, Pack<T> a) {
+    if constexpr (sizeof(mask) == sizeof(a)) {
+        return a.lanes & ~std::bit_cast<xsimd::batch<T>>(mask.lanes);
+    } else {
+        return select(mask, 0, a);
+    }
+}
+
 template <Real T>
 Pack<T> abs(Pack<T> a) {
     return xsimd::abs(a.lanes);

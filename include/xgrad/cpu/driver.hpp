@@ -58,7 +58,7 @@ Index tile_length(const Pass<T>& pass) {
     }
     consider(pass.result.layout);
     consider(pass.adjoint.layout);
-    return std::max(unit, Tiling::preferred_length / unit * unit);
+    return std::max(unit, preferred_tile / unit * unit);
 }
 
 /// Runs steps `[first, last)` of a pass, where `first` is a multiple of the tile `length`.
@@ -139,7 +139,7 @@ template <class T>
         combine_into<Adding>(values, size, target.data);
     } else {
         Arena arena;
-        const Tiling tiling{target.layout->shape, size, Tiling::preferred_length, arena};
+        const Tiling tiling{target.layout->shape, size, preferred_tile, arena};
         Writer<T> writer(target, tiling, fold_of<Adding, T>);
         for (Index begin = 0; begin < size; begin += tiling.length) {
             const Index count = std::min(tiling.length, size - begin);

@@ -13,6 +13,9 @@ inline constexpr std::size_t max_pass_operands = 32;
 /// The most elements that a loop is given at once.
 inline constexpr Index max_tile = 1024;
 
+/// The length at which a statement's tiles stay in the L1 cache.
+inline constexpr Index preferred_tile = 512;
+
 /// One statement's code. Every array holds `count` contiguous elements, a whole number of packs.
 template <class T>
 struct Loops {

@@ -20,7 +20,6 @@ struct Tile {
 struct Tiling {
     /// Streams that repeat within this many steps are staged once, not for every tile.
     static constexpr Index max_period = 2048;
-    static constexpr Index preferred_length = 512;
 
     const Shape& shape;
     Index size;

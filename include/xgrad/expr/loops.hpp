@@ -6,10 +6,13 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
+inline constexpr Index strip_packs = 16;
+
 /// One position of a loop: where its operands are, and the value of every node there. Once the
 /// tree is inlined, all of it lives in registers.
-template <class N, std::size_t operands, std::size_t nodes>
+template <class N, std::size_t operands, std::size_t nodes, std::uint64_t costly>
 struct Frame {
+    using Number = N;
     using T = typename N::value_type;
 
     // Plain arrays keep debug builds and compile times tolerable.
@@ -18,7 +21,9 @@ struct Frame {
     T* gradients[operands];
     T numbers[operands];
     N values[nodes];
+    N (*strip)[strip_packs];  // for each costly node
     // NOLINTEND(modernize-avoid-c-arrays)
+    Index position;  // in the strip
     Index at;
 
     /// Copies what the loop reads into the frame, where no store can be suspected of changing it.
@@ -38,6 +43,26 @@ struct Frame {
         }
     }
 
+    template <std::size_t node>
+    N& kept() const {
+        constexpr int row = std::popcount(costly & ((std::uint64_t{1} << node) - 1));
+        return strip[row][position];
+    }
+
+    /// Starts loading what the next tile will touch, while the core is busy with arithmetic.
+    template <std::uint64_t is_number, std::uint64_t is_variable, std::size_t... i>
+    void prefetch(std::index_sequence<i...> /*operands*/) const {
+        const auto ahead = [&](const T* array) {
+            const auto address =
+                std::bit_cast<std::uintptr_t>(array + at) + preferred_tile * sizeof(T);
+            __builtin_prefetch(std::bit_cast<const void*>(address));
+        };
+        (((is_number >> i & 1) == 0 ? ahead(inputs[i]) : void()), ...);
+        (((is_variable >> i & 1) != 0 ? ahead(gradients[i]) : void()), ...);
+    }
+
+    N result() const { return values[nodes - 1]; }
+
     template <std::size_t operand>
     void add(N adjoint) const {
         (N::load(gradients[operand] + at) + adjoint).store(gradients[operand] + at);
@@ -45,7 +70,7 @@ struct Frame {
 };
 
 template <class Tree, class N>
-using FrameOf = Frame<N, Tree::operands, Tree::operands + Tree::ops>;
+using FrameOf = Frame<N, Tree::operands, Tree::operands + Tree::ops, Tree::costly>;
 
 template <class Tree, class N, class T>
 [[gnu::flatten]] void forward_loop(const Loops<T>& /*self*/, const T* const* operands, T* value,
@@ -54,8 +79,19 @@ template <class Tree, class N, class T>
     frame.template bind<Tree::numbers>(operands, nullptr,
                                        std::make_index_sequence<Tree::operands>{});
     for (frame.at = 0; frame.at < (N::width == 1 ? 1 : count); frame.at += N::width) {
-        Tree::template eval<0, 0, N>(frame).store(value + frame.at);
+        Tree::template eval<0, 0, Costly::compute>(frame);
+        frame.result().store(value + frame.at);
     }
+}
+
+template <class Tree, Costly how, class Frame, class T>
+void backward_step(Frame& frame, const T* adjoint, T* value) {
+    using N = typename Frame::Number;
+    Tree::template eval<0, 0, how>(frame);
+    if (N::width > 1 && value != nullptr) {
+        frame.result().store(value + frame.at);
+    }
+    Tree::template pull<0, 0>(frame, N::load(adjoint + frame.at));
 }
 
 template <class Tree, class N, class T>
@@ -65,12 +101,28 @@ template <class Tree, class N, class T>
     FrameOf<Tree, N> frame;
     frame.template bind<Tree::numbers>(operands, gradients,
                                        std::make_index_sequence<Tree::operands>{});
-    for (frame.at = 0; frame.at < (N::width == 1 ? 1 : count); frame.at += N::width) {
-        const N result = Tree::template eval<0, 0, N>(frame);
-        if (N::width > 1 && value != nullptr) {
-            result.store(value + frame.at);
+    if constexpr (N::width == 1 || Tree::costly == 0) {
+        for (frame.at = 0; frame.at < (N::width == 1 ? 1 : count); frame.at += N::width) {
+            backward_step<Tree, Costly::compute>(frame, adjoint, value);
         }
-        Tree::template pull<0, 0>(frame, N::load(adjoint + frame.at));
+    } else {
+        // From the operands through a costly op to the gradients is one chain of dependent steps,
+        // too long for the core to overlap with the next pack's. So a strip's costly ops go first.
+        N strip[std::popcount(Tree::costly)][strip_packs];  // NOLINT(modernize-avoid-c-arrays)
+        frame.strip = strip;
+        for (Index begin = 0; begin < count; begin += strip_packs * N::width) {
+            const Index end = std::min(count, begin + strip_packs * N::width);
+            for (frame.at = begin, frame.position = 0; frame.at < end;
+                 frame.at += N::width, ++frame.position) {
+                frame.template prefetch<Tree::numbers, Tree::variables>(
+                    std::make_index_sequence<Tree::operands>{});
+                Tree::template eval<0, 0, Costly::keep>(frame);
+            }
+            for (frame.at = begin, frame.position = 0; frame.at < end;
+                 frame.at += N::width, ++frame.position) {
+                backward_step<Tree, Costly::recall>(frame, adjoint, value);
+            }
+        }
     }
 }
 

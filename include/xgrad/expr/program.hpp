@@ -42,18 +42,6 @@ inline constexpr std::size_t max_statement_ops = 32;
 inline constexpr std::size_t max_statement_operands = 24;
 inline constexpr std::size_t max_statement_nodes = max_statement_ops + max_statement_operands;
 
-/// The cost of an op that does not state one, as of an elementary function.
-inline constexpr int default_cost = 20;
-
-template <class Op>
-constexpr int cost_of() {
-    if constexpr (requires { Op::cost; }) {
-        return Op::cost;
-    } else {
-        return default_cost;
-    }
-}
-
 template <std::size_t>
 using VariableAt = Operand<Kind::variable>;
 
@@ -81,16 +69,9 @@ inline constexpr auto program_of = [] {
     return program;
 }();
 
-template <class Tree>
-inline constexpr int tree_cost = 0;
-
-template <class Op, class Positions, class... Children>
-inline constexpr int tree_cost<ApplyAt<Op, Positions, Children...>> =
-    (tree_cost<Children> + ... + cost_of<Op>());
-
 template <class T, class Tree>
 inline constexpr Kernels<T> kernels_of{loops_of<Tree, Pack<T>>(), loops_of<Tree, Scalar<T>>(),
-                                       program_of<T, Tree>, tree_cost<Tree>};
+                                       program_of<T, Tree>, Tree::cost};
 
 /// A reference to compiled kernels, which needs no count.
 template <class T>

@@ -11,17 +11,34 @@ namespace xg::detail::inline XGRAD_ISA {
 /// What an operand is known to be from its type.
 enum class Kind : std::uint8_t { number, data, variable };
 
+/// The cost of an op that does not state one, as of an elementary function.
+inline constexpr int default_cost = 20;
+
+template <class Op>
+constexpr int cost_of() {
+    if constexpr (requires { Op::cost; }) {
+        return Op::cost;
+    } else {
+        return default_cost;
+    }
+}
+
+/// What an evaluation does about its costly ops.
+enum class Costly : std::uint8_t { compute, keep, recall };
+
 /// An operand. Operands are numbered from left to right, and their values are held elsewhere.
 template <Kind kind>
 struct Operand {
     static constexpr std::size_t operands = 1;
     static constexpr std::size_t ops = 0;
+    static constexpr int cost = 0;
+    static constexpr std::uint64_t costly = 0;
     static constexpr std::uint64_t numbers = kind == Kind::number ? 1 : 0;
     static constexpr std::uint64_t variables = kind == Kind::variable ? 1 : 0;
 
-    template <std::size_t operand, std::size_t node, class N, class Frame>
-    static N eval(Frame& frame) {
-        return frame.values[node] = frame.template load<operand, kind>();
+    template <std::size_t operand, std::size_t node, Costly how, class Frame>
+    static void eval(Frame& frame) {
+        frame.values[node] = frame.template load<operand, kind>();
     }
 
     template <std::size_t operand, std::size_t node, class N, class Frame>
@@ -40,6 +57,8 @@ N chain_rule(N adjoint, Partial partial) {
         return -adjoint;
     } else if constexpr (requires { partial.mask; }) {
         return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
+    } else if constexpr (requires { zero_where(adjoint == 0, adjoint); }) {
+        return zero_where(adjoint == 0, adjoint * N(partial));
     } else {
         return math::where(adjoint == 0, 0, adjoint * N(partial));
     }
@@ -63,14 +82,30 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
     static constexpr std::size_t nodes_before =
         ((i < child ? Children::operands + Children::ops : 0) + ...);
 
+    static constexpr int cost = (Children::cost + ...) + cost_of<Op>();
+    /// A bit for each node that is dearer to compute again than to keep.
+    static constexpr std::uint64_t costly =
+        ((Children::costly << nodes_before<i>) | ...) | std::uint64_t{cost_of<Op>() >= default_cost}
+                                                            << (operands + ops - 1);
+
     static constexpr std::uint64_t numbers = ((Children::numbers << operands_before<i>) | ...);
     static constexpr std::uint64_t variables = ((Children::variables << operands_before<i>) | ...);
 
-    template <std::size_t operand, std::size_t node, class N, class Frame>
-    static N eval(Frame& frame) {
-        return frame.values[node + operands + ops - 1] = N(Op::value(
-                   Children::template eval<operand + operands_before<i>, node + nodes_before<i>, N>(
-                       frame)...));
+    template <std::size_t operand, std::size_t node, Costly how, class Frame>
+    static void eval(Frame& frame) {
+        using N = typename Frame::Number;
+        constexpr std::size_t self = node + operands + ops - 1;
+        constexpr bool is_costly = cost_of<Op>() >= default_cost;
+        (Children::template eval<operand + operands_before<i>, node + nodes_before<i>, how>(frame),
+         ...);
+        if constexpr (is_costly && how == Costly::recall) {
+            frame.values[self] = frame.template kept<self>();
+        } else {
+            frame.values[self] = N(Op::value(N(frame.values[node + nodes_before<i + 1> - 1])...));
+        }
+        if constexpr (is_costly && how == Costly::keep) {
+            frame.template kept<self>() = frame.values[self];
+        }
     }
 
     /// Passes `adjoint` down to every variable operand. `eval` must have filled the frame.
