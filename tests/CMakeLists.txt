@@ -7,7 +7,8 @@ include(Catch)
 
 # Every file pays some ten seconds for the headers and the engine, so groups compile as one.
 xgrad_program(xgrad_tests support/main.cpp)
-set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 function(test_group name)
     list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE sources)
     target_sources(xgrad_tests PRIVATE ${sources})

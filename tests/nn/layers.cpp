@@ -13,6 +13,7 @@ TEST_CASE("Linear has PyTorch's names, layout and initial range") {
     CHECK((p["weight"].shape() == xg::Shape{30, 400} && p["bias"].shape() == xg::Shape{30}));
     CHECK_NEAR(xg::max(xg::abs(p["weight"])), 1e-3, {0.05});
 
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the copy is the point
     const xg::nn::Linear<float> copy =
         layer;  // NOLINT(performance-unnecessary-copy-initialization)
     p["weight"].set_value(1);

@@ -148,6 +148,7 @@ private:
         // The second round must add to the gradients of the first.
         for (int round = 1; round <= 2; ++round) {
             std::vector<xg::Var<T>> operands;
+            operands.reserve(inputs_.size());
             for (std::size_t i = 0; i < inputs_.size(); ++i) {
                 operands.push_back(view_of(bases[i], inputs_[i], how(i)));
             }

@@ -21,7 +21,10 @@ void for_each_index(const Dims& shape, const std::function<void(const Dims&)>& f
     Dims index(shape.size());
     for (std::int64_t left = count_of(shape); left > 0; --left) {
         f(index);
-        for (std::size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) {
+        for (std::size_t axis = shape.size(); axis-- > 0;) {
+            if (++index[axis] < shape[axis]) {
+                break;
+            }
             index[axis] = 0;
         }
     }

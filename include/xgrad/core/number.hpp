@@ -43,7 +43,7 @@ struct Number {
     using value_type = T;
     using mask_type = Mask<T, wide>;
     using Register = std::conditional_t<wide, xsimd::batch<T>, T>;
-    static constexpr std::int64_t width = sizeof(Register) / sizeof(T);
+    static constexpr std::int64_t width = wide ? xsimd::batch<T>::size : 1;
 
     Register lanes;
 

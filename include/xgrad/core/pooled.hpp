@@ -25,7 +25,9 @@ struct PoolAllocator {
     PoolAllocator(const PoolAllocator<U>& /*other*/) {}
 
     V* allocate(std::size_t count) { return static_cast<V*>(pool::allocate(count * element)); }
-    void deallocate(V* block, std::size_t count) { pool::deallocate(block, count * element); }
+    void deallocate(V* block, std::size_t count) {
+        pool::deallocate(static_cast<void*>(block), count * element);
+    }
     friend bool operator==(PoolAllocator /*a*/, PoolAllocator /*b*/) { return true; }
 
 private:

@@ -23,6 +23,7 @@ public:
     State& set(const std::string& name, const V& value) {
         if constexpr (is_vector<V>) {
             std::vector<decltype(widen(name, typename V::value_type{}))> items;
+            items.reserve(value.size());
             for (const auto& item : value) {
                 items.push_back(widen(name, item));
             }
@@ -74,6 +75,7 @@ private:
             return value;
         } else if constexpr (is_vector<V> && is_vector<Stored>) {
             V items;
+            items.reserve(value.size());
             for (const auto& item : value) {
                 items.push_back(narrow<typename V::value_type>(name, item));
             }

@@ -183,7 +183,7 @@ auto keep_argument(A&& argument) {
 template <class A>
 const A& stand_in(const A& argument, PoolVector<NodeRef>& nodes) {
     nodes.emplace_back();
-    return argument;
+    return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): the call keeps it
 }
 
 template <class V>

@@ -182,7 +182,7 @@ public:
         }
     }
 
-    std::string name() const override { return freed ? name_ : call_.op->name(); }
+    std::string name() const override { return freed ? "an array op" : call_.op->name(); }
 
     void backward(Sweep& sweep, const Array& gradient) override {
         call_.op->backward(BackwardContext<T, Device>(call_, sweep, gradient, outputs_));
@@ -195,8 +195,6 @@ public:
     }
 
 private:
-    static constexpr const char* name_ = "an array op";
-
     OpCall<T, Device> call_;
     PoolVector<Layout> outputs_;
 };

@@ -95,7 +95,7 @@ private:
         }
     }
 
-    static const Slot& share(const Slot& slot) {
+    static Slot share(const Slot& slot) {
         ArrayRef::share(slot.value).leak();
         NodeRef::share(slot.node).leak();
         return slot;

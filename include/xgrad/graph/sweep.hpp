@@ -121,8 +121,9 @@ private:
     };
 
     [[gnu::noinline]] void visit_all() {
-        for (auto next = order.rbegin(); next != order.rend(); ++next) {
-            running_ = *next;
+        while (!order.empty()) {
+            running_ = order.back();
+            order.pop_back();
             Entry& entry = entries[running_];
             Node& node = *entry.node;
             if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {

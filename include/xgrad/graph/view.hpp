@@ -25,7 +25,7 @@ template <class T, class Device>
 /// A view of `base`. `arrange` turns a layout of the base's shape into the view's; it is applied
 /// to the value's layout and to the gradient's, which is row-major.
 template <class T, class Device, class Arrange>
-Handle view_of(const char* op, Handle base, Arrange arrange) {
+Handle view_of(const char* op, Handle&& base, Arrange arrange) {
     const Layout& from = base.value->layout;
     const Layout layout = arrange(from);
     Handle view{make_view<T>(*base.value, layout)};

@@ -109,7 +109,7 @@ using TensorList = std::initializer_list<std::type_identity_t<Tensor<T>>>;
 
 // An array loses to an initializer list, so a list without a Var gives a Tensor.
 template <class T, std::size_t count>
-using MixedList = std::type_identity_t<Part<T, Cpu>>[count];  // NOLINT(modernize-avoid-c-arrays)
+using MixedList = Part<T, Cpu>[count];  // NOLINT(modernize-avoid-c-arrays)
 
 template <class T, class Device>
 class WithSlice final : public LeanOp<T, Device> {
@@ -209,14 +209,14 @@ auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
     return detail::join_parts<Tensor<T>>(parts, axis, false);
 }
 
-template <std::same_as<float> T = float, std::size_t count>
-auto concat(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<T>>(parts, axis, false);
+template <std::size_t count>
+auto concat(const detail::MixedList<float, count>& parts, detail::Integer axis = 0) {
+    return detail::join_parts<Var<float>>(parts, axis, false);
 }
 
-template <std::same_as<double> T = double, std::size_t count>
-auto concat(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<T>>(parts, axis, false);
+template <std::size_t count>
+auto concat(const detail::MixedList<double, count>& parts, detail::Integer axis = 0) {
+    return detail::join_parts<Var<double>>(parts, axis, false);
 }
 
 /// As `concat`, for arrays of one shape, along a new axis.
@@ -240,14 +240,14 @@ auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
     return detail::join_parts<Tensor<T>>(parts, axis, true);
 }
 
-template <std::same_as<float> T = float, std::size_t count>
-auto stack(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<T>>(parts, axis, true);
+template <std::size_t count>
+auto stack(const detail::MixedList<float, count>& parts, detail::Integer axis = 0) {
+    return detail::join_parts<Var<float>>(parts, axis, true);
 }
 
-template <std::same_as<double> T = double, std::size_t count>
-auto stack(const detail::MixedList<T, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<T>>(parts, axis, true);
+template <std::size_t count>
+auto stack(const detail::MixedList<double, count>& parts, detail::Integer axis = 0) {
+    return detail::join_parts<Var<double>>(parts, axis, true);
 }
 
 /// A copy of `x` with `begin:end` along an axis replaced by `values`, which broadcast to that

@@ -68,9 +68,13 @@ void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices
     if (a.first.cols == 0 || c.first.rows == 0 || c.first.cols == 0) {
         return;
     }
-    if (count > 1 && b.batch.shape.elements() == 1 && a.stacked() && c.stacked()) {
-        f(*a.stacked(), b.first, *c.stacked());
-        return;
+    if (count > 1 && b.batch.shape.elements() == 1) {
+        const auto tall_a = a.stacked();
+        const auto tall_c = c.stacked();
+        if (tall_a && tall_c) {
+            f(*tall_a, b.first, *tall_c);
+            return;
+        }
     }
     for (Index i = 0; i < count; ++i) {
         f(a.at(loop, i), b.at(loop, i), c.at(loop, i));
