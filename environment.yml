@@ -12,6 +12,7 @@ dependencies:
   - xtensor-blas
   - xsimd >=8,<15
   - openblas
+  - nlohmann_json
   - zlib
   - catch2
   - benchmark

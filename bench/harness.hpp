@@ -25,6 +25,16 @@ void time_step(benchmark::State& state, Step step) {
     state.counters["loss"] = loss;
 }
 
+/// Times a model that has `leaves` and a `loss()`.
+template <class Model>
+void time_model(benchmark::State& state, const Sizes& sizes) {
+    const Model model(sizes);
+    time_step(state, [&] {
+        model.leaves.zero_grad();
+        return backward(model.loss()).item();
+    });
+}
+
 /// Usage: `program [SIZExSIZE...] [Google Benchmark's flags]`.
 inline int run(int argc, char** argv, const char* name, Sizes sizes,
                void (*workload)(benchmark::State&, const Sizes&)) try {

@@ -26,6 +26,7 @@ xgrad_find_headers(XGRAD_XTL_INCLUDE_DIR xtl/xtl_config.hpp xtl-dev xtl)
 xgrad_find_headers(XGRAD_XSIMD_INCLUDE_DIR xsimd/xsimd.hpp libxsimd-dev xsimd)
 xgrad_find_headers(XGRAD_XTENSOR_BLAS_INCLUDE_DIR xtensor-blas/xblas_config.hpp
                    libxtensor-blas-dev xtensor-blas)
+xgrad_find_headers(XGRAD_JSON_INCLUDE_DIR nlohmann/json.hpp nlohmann-json3-dev nlohmann_json)
 
 # OpenBLAS, unless the host chose a vendor or has only another.
 if(NOT TARGET BLAS::BLAS AND NOT DEFINED BLA_VENDOR)
@@ -48,7 +49,7 @@ add_library(xgrad::dependencies INTERFACE IMPORTED)
 list(REMOVE_DUPLICATES xgrad_include_dirs)
 target_include_directories(xgrad::dependencies INTERFACE ${xgrad_include_dirs})
 find_package(Threads REQUIRED)
-target_link_libraries(xgrad::dependencies INTERFACE BLAS::BLAS Threads::Threads)
+target_link_libraries(xgrad::dependencies INTERFACE BLAS::BLAS Threads::Threads ${CMAKE_DL_LIBS})
 
 if(XGRAD_OPENMP OR NOT DEFINED XGRAD_OPENMP)
     find_package(OpenMP QUIET COMPONENTS CXX)

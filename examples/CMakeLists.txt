@@ -1,10 +1,23 @@
 xgrad_program(build_info build_info.cpp)
 xgrad_program(curve_fit curve_fit.cpp)
 
+xgrad_program(user_op user_op/main.cpp)
+xgrad_plugin(times_plugin user_op/plugin.cpp)
+add_dependencies(user_op times_plugin)
+add_test(NAME "example: user_op" COMMAND user_op $<TARGET_FILE:times_plugin> times.safetensors)
+
 find_package(ZLIB)
 if(ZLIB_FOUND)
     xgrad_program(fashion_mnist fashion_mnist/main.cpp)
+    xgrad_program(fashion_evaluate fashion_mnist/evaluate.cpp)
     target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)
+    target_link_libraries(fashion_evaluate PRIVATE ZLIB::ZLIB)
+    add_test(NAME "example: a saved Fashion-MNIST network keeps its accuracy"
+             COMMAND ${CMAKE_COMMAND} -DTRAIN=$<TARGET_FILE:fashion_mnist>
+                     -DEVALUATE=$<TARGET_FILE:fashion_evaluate>
+                     -P ${PROJECT_SOURCE_DIR}/tests/examples/fashion_saved.cmake)
+    set_tests_properties("example: a saved Fashion-MNIST network keeps its accuracy"
+                         PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
 else()
     message(STATUS "Skipping the fashion_mnist example: it needs zlib (zlib1g-dev)")
 endif()

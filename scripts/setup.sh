@@ -54,7 +54,7 @@ in_env=(env)
 prepare() {
     if has_apt; then
         apt_install g++ cmake ninja-build ccache libxtensor-dev libxtensor-blas-dev libxsimd-dev \
-            libopenblas-dev zlib1g-dev "$@"
+            libopenblas-dev nlohmann-json3-dev zlib1g-dev "$@"
     elif [[ -n ${CONDA_PREFIX:-} && -d $CONDA_PREFIX/include/xtensor-blas ]]; then
         in_env=(env "CMAKE_PREFIX_PATH=$CONDA_PREFIX")
     else

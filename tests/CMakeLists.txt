@@ -21,7 +21,10 @@ test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponent
 test_group(engine cpu/blas cpu/driver expr/statement graph/apply graph/backward graph/checkpoint)
 test_group(core core/math core/memory core/tensor)
 test_group(training check/check nn/layers nn/losses optim/optimizers)
-test_group(support support/expect support/expect_op support/expect_op_test support/plain)
+test_group(files function/format function/function function/registry function/trace io/npy
+           io/parameters io/replace_file io/safetensors)
+test_group(support support/expect support/expect_op support/expect_op_test support/files
+           support/plain)
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
@@ -30,8 +33,15 @@ if(ZLIB_FOUND)
 endif()
 
 target_include_directories(xgrad_tests PRIVATE .)
-target_link_libraries(xgrad_tests PRIVATE ${CMAKE_DL_LIBS}
+target_link_libraries(xgrad_tests PRIVATE
                       $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
-catch_discover_tests(xgrad_tests)
+catch_discover_tests(xgrad_tests PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+
+xgrad_plugin(test_plugin function/plugin.cpp)
+xgrad_plugin(foreign_plugin function/foreign_plugin.cpp)
+add_dependencies(xgrad_tests test_plugin foreign_plugin)
+target_compile_definitions(xgrad_tests PRIVATE TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/reference/files"
+                           TEST_PLUGIN="$<TARGET_FILE:test_plugin>"
+                           FOREIGN_PLUGIN="$<TARGET_FILE:foreign_plugin>")
 
 add_subdirectory(project)

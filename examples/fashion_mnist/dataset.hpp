@@ -2,11 +2,13 @@
 #pragma once
 
 #include <xgrad/core.hpp>
+#include <xgrad/ops.hpp>
 
 #include <zlib.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -17,6 +19,7 @@ namespace fashion {
 inline constexpr std::int64_t side = 28;
 inline constexpr std::int64_t pixels = side * side;
 inline constexpr std::int64_t classes = 10;
+inline constexpr const char* debian_folder = "/usr/share/datasets/fashion-mnist";
 
 struct Split {
     xg::Tensor<float> images;  // [samples, pixels], from 0 to 255
@@ -112,6 +115,12 @@ inline Split load(const std::filesystem::path& folder, const std::string& prefix
     Split split{xg::zeros<float>({images.count(), pixels}), xt::adapt(labels.bytes())};
     std::copy(images.bytes().begin(), images.bytes().end(), split.images.mutable_data().begin());
     return split;
+}
+
+inline void print_accuracy(const xg::Indices& guesses, const xg::Indices& labels) {
+    const double share =
+        xg::mean(xg::equal(xg::cast<double>(guesses), xg::cast<double>(labels))).item();
+    std::printf("test accuracy: %.1f%%\n", 100 * share);
 }
 
 }  // namespace fashion

@@ -23,7 +23,7 @@ public:
     explicit Network(xg::Rng& rng)
         : hidden_(fashion::pixels, 128, rng), output_(128, fashion::classes, rng) {}
 
-    xg::Var<float> operator()(const xg::Tensor<float>& images) const {
+    xg::Var<float> operator()(const auto& images) const {
         return output_(xg::relu(hidden_(images)));
     }
 
@@ -74,14 +74,9 @@ double train_epoch(const Network& network, xg::optim::Adam<float>& opt, const fa
     return total / static_cast<double>(samples);
 }
 
-double accuracy(const Network& network, const fashion::Split& data) {
-    const xg::NoGrad guard;
-    const xg::Indices guesses = xg::argmax(network(data.images), 1);
-    return xg::mean(xg::equal(xg::cast<double>(guesses), xg::cast<double>(data.labels))).item();
-}
-
 struct Options {
-    std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
+    std::filesystem::path data = fashion::debian_folder;
+    std::filesystem::path save;
     unsigned epochs = 5;
     unsigned seed = 0;
 };
@@ -96,6 +91,8 @@ std::optional<Options> parse(std::span<char*> arguments) {
         const std::string_view value = arguments[i + 1];
         if (flag == "--data") {
             options.data = value;
+        } else if (flag == "--save") {
+            options.save = value;
         } else if (flag == "--epochs" || flag == "--seed") {
             const char* end = value.data() + value.size();
             const auto [last, error] = std::from_chars(
@@ -110,15 +107,12 @@ std::optional<Options> parse(std::span<char*> arguments) {
     return options;
 }
 
-void run(const Options& options) {
-    fashion::Split train = fashion::load(options.data, "train");
-    fashion::Split test = fashion::load(options.data, "t10k");
+void run(const Options& options, fashion::Split train, const fashion::Split& test) {
     std::cout << "Fashion-MNIST: " << train.labels.size() << " training and " << test.labels.size()
               << " test images\n"
               << std::fixed;
     const auto standardize = xg::nn::Standardize<float>::fit(train.images);
     train.images = standardize(train.images);
-    test.images = standardize(test.images);
 
     xg::Rng rng(options.seed);
     const Network network(rng);
@@ -131,8 +125,17 @@ void run(const Options& options) {
                   << std::setprecision(3) << time.count() << " s\n"
                   << std::flush;
     }
-    std::cout << "test accuracy: " << std::setprecision(1) << 100 * accuracy(network, test)
-              << "%\n";
+
+    const auto from_pixels = [&](const auto& images) { return network(standardize(images)); };
+    if (!options.save.empty()) {
+        xg::Parameters<float> all = network.parameters();
+        all.add("standardize", standardize.parameters());
+        xg::trace_function<float>(from_pixels, all,
+                                  xg::Input{"images", {xg::dynamic, fashion::pixels}})
+            .save(options.save);
+    }
+    const xg::NoGrad guard;
+    fashion::print_accuracy(xg::argmax(from_pixels(test.images), 1), test.labels);
 }
 
 }  // namespace
@@ -140,14 +143,23 @@ void run(const Options& options) {
 int main(int argc, char** argv) try {
     const std::optional<Options> options = parse({argv, static_cast<std::size_t>(argc)});
     if (!options) {
-        std::cerr << "usage: fashion_mnist [--data DIR] [--epochs N] [--seed N]\n";
+        std::cerr << "usage: fashion_mnist [--data DIR] [--epochs N] [--seed N] [--save FILE]\n";
         return exit_usage;
     }
-    run(*options);
-} catch (const xg::FormatError& error) {
-    std::cerr
-        << "Fashion-MNIST cannot be read: " << error.what()
-        << "\nInstall Debian's dataset-fashion-mnist, or pass --data with a folder of the four "
-           "files from https://github.com/zalandoresearch/fashion-mnist\n";
-    return exit_no_data;
+    fashion::Split train;
+    fashion::Split test;
+    try {
+        train = fashion::load(options->data, "train");
+        test = fashion::load(options->data, "t10k");
+    } catch (const xg::FormatError& error) {
+        std::cerr
+            << "Fashion-MNIST cannot be read: " << error.what()
+            << "\nInstall Debian's dataset-fashion-mnist, or pass --data with a folder of the four "
+               "files from https://github.com/zalandoresearch/fashion-mnist\n";
+        return exit_no_data;
+    }
+    run(*options, std::move(train), test);
+} catch (const xg::Error& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
 }

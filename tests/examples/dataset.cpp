@@ -1,8 +1,7 @@
 // The Fashion-MNIST example's reader, on small files written here.
 #include "../examples/fashion_mnist/dataset.hpp"
 #include "support/expect.hpp"
-
-#include <unistd.h>
+#include "support/files.hpp"
 
 using namespace test;
 namespace fs = std::filesystem;
@@ -10,19 +9,16 @@ namespace fs = std::filesystem;
 namespace {
 
 /// A folder with two images and their labels.
-struct Folder {
-    fs::path path = fs::temp_directory_path() / ("xgrad_dataset_" + std::to_string(getpid()));
+struct Dataset {
+    Folder temporary;
+    fs::path path = temporary / "";
     fs::path images = path / "train-images-idx3-ubyte.gz";
     fs::path labels = path / "train-labels-idx1-ubyte.gz";
 
-    Folder() {
-        fs::create_directories(path);
+    Dataset() {
         write(images, {0x803, 2, 28, 28}, std::string(784, '\x01') + std::string(784, '\xff'));
         write(labels, {0x801, 2}, "\x09\x03");
     }
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder() { fs::remove_all(path); }
 
     static void write(const fs::path& name, const std::vector<std::uint32_t>& header,
                       const std::string& body, const char* mode = "wb") {
@@ -43,19 +39,19 @@ struct Folder {
 }  // namespace
 
 TEST_CASE("the data set is read, gzipped or not") {
-    const Folder folder;
+    const Dataset folder;
     const fashion::Split split = folder.load();
     CHECK_VALUES(xg::mean(split.images, 1), {1, 255});
     CHECK_VALUES(split.labels, {9, 3});
 
     fs::remove(folder.labels);
     CHECK_ERROR(FormatError, "train-labels-idx1-ubyte.gz cannot be opened", folder.load());
-    Folder::write(folder.path / "train-labels-idx1-ubyte", {0x801, 2}, "\x01\x02", "wbT");
+    Dataset::write(folder.path / "train-labels-idx1-ubyte", {0x801, 2}, "\x01\x02", "wbT");
     CHECK_VALUES(folder.load().labels, {1, 2});
 }
 
 TEST_CASE("a data file that is cut anywhere is refused") {
-    const Folder folder;
+    const Dataset folder;
     for (std::uintmax_t size = fs::file_size(folder.images); size-- > 0;) {
         fs::resize_file(folder.images, size);
         CAPTURE(size);
@@ -64,10 +60,10 @@ TEST_CASE("a data file that is cut anywhere is refused") {
 }
 
 TEST_CASE("data files that contradict themselves or each other are refused") {
-    const Folder folder;
+    const Dataset folder;
     const auto error_with = [&](const fs::path& file, const std::vector<std::uint32_t>& header,
                                 const std::string& body) {
-        Folder::write(file, header, body);
+        Dataset::write(file, header, body);
         return message_of<xg::FormatError>([&] { folder.load(); });
     };
     CHECK(error_with(folder.labels, {0x801, 2}, "\x01\x0a").ends_with("has a label above 9"));

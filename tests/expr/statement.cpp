@@ -47,6 +47,8 @@ auto series(const xg::Var<double>& x) {
 }  // namespace
 
 TEST_CASE("an elementwise op of one's own fuses like a built-in") {
+    own_ops<float>().add<Softsign>();
+    own_ops<double>().add<Softsign>();
     expect_elementwise([](const auto& a, const auto& b) { return softsign(a * b) + a; },
                        +[](double a, double b) { return a * b / (1 + std::abs(a * b)) + a; });
     CHECK(Softsign::value(1.0) == 0.5);

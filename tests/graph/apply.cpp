@@ -43,6 +43,10 @@ struct Probe : xg::Op<double> {
 }  // namespace
 
 TEST_CASE("an array op of one's own") {
+    own_ops<float>().add("times",
+                         [](const xg::State& /*s*/) { return std::make_shared<Times<float>>(); });
+    own_ops<double>().add("times",
+                          [](const xg::State& /*s*/) { return std::make_shared<Times<double>>(); });
     expect_op<2>(
         [](const auto& a, const auto& b) {
             return xg::apply(

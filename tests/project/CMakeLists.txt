@@ -4,6 +4,10 @@ add_test(NAME "includes point down the layers"
          COMMAND ${CMAKE_COMMAND} -DINCLUDE_DIR=${PROJECT_SOURCE_DIR}/include
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
 
+add_test(NAME "every built-in op can be loaded"
+         COMMAND ${CMAKE_COMMAND} -DINCLUDE_DIR=${PROJECT_SOURCE_DIR}/include
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/loadable.cmake)
+
 xgrad_program(two_files two_files_a.cpp two_files_b.cpp)
 add_test(NAME "two files include everything after hostile macros" COMMAND two_files)
 

@@ -9,7 +9,9 @@
 
 #include <xgrad/check.hpp>
 #include <xgrad/core.hpp>
+#include <xgrad/function.hpp>
 #include <xgrad/graph.hpp>
+#include <xgrad/io.hpp>
 #include <xgrad/nn.hpp>
 #include <xgrad/ops.hpp>
 #include <xgrad/optim.hpp>

@@ -98,6 +98,37 @@ xg::Tensor<T> tensor_of(const Plain& x) {
     return {x.shape, std::vector<T>(x.values.begin(), x.values.end())};
 }
 
+/// The op, traced at these shapes, written to a file and loaded again.
+template <class T>
+typename Mixes<T>::value_type reloaded(const typename Mixes<T>::value_type& op,
+                                       const Inputs& inputs) {
+    std::vector<xg::Argument> arguments;
+    for (const Plain& input : inputs) {
+        arguments.push_back({std::to_string(arguments.size()), input.shape, false, {5, 12}});
+    }
+    const xg::Parameters<T> none;
+    // trace_function itself takes a number of inputs that is fixed at compile time.
+    xg::detail::Tracing<T, xg::Cpu> tracing(
+        [&](std::span<xg::detail::Handle> handles) {
+            std::vector<xg::Var<T>> operands(handles.size());
+            std::transform(handles.begin(), handles.end(), operands.begin(),
+                           xg::detail::wrap<xg::Var<T>>);
+            return xg::detail::handle_of(op(operands));
+        },
+        none, arguments);
+    const auto traced = xg::detail::Access::make<xg::Function<T>>(
+        std::make_shared<xg::detail::Graph>(tracing.run()), none);
+    return [loaded = xg::Function<T>::load(traced.to_bytes(), own_ops<T>())](
+               const std::vector<xg::Var<T>>& operands) {
+        std::vector<typename xg::Function<T>::Named> named;
+        named.reserve(operands.size());
+        for (const xg::Var<T>& operand : operands) {
+            named.emplace_back(std::to_string(named.size()), operand);
+        }
+        return loaded(named);
+    };
+}
+
 /// One set of inputs, with all that the reference says about it.
 class Trial {
 public:
@@ -127,6 +158,13 @@ public:
                                ", arrangement " + std::to_string(how) + ")";
                     }
                 }
+            }
+        }
+        const auto loaded = reloaded<T>(mixes.back(), inputs_);
+        for (std::size_t leaves = 0; leaves < mixes.size(); ++leaves) {
+            if (const std::string fault = run<T>(loaded, leaves, static_cast<int>(leaves % 4));
+                !fault.empty()) {
+                return fault + " (saved and loaded, " + std::to_string(8 * sizeof(T)) + " bits)";
             }
         }
         return "";

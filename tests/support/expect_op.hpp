@@ -1,6 +1,7 @@
 // The test that every op passes: values against a plain reference, and gradients against that
 // reference's central differences. It runs in float and double, with each operand as a Tensor, a
 // constant Var and a leaf, and with operands that are dense, offset, stepped and transposed.
+// The op must pass again after it is traced, saved and loaded.
 #pragma once
 
 #include "expect.hpp"
@@ -33,6 +34,13 @@ struct Subject {
     Mixes<float> in_float;
     Mixes<double> in_double;
 };
+
+/// Where a test registers the ops of its own that a saved copy needs.
+template <class T>
+xg::Registry<T>& own_ops() {
+    static xg::Registry<T> ops;
+    return ops;
+}
 
 /// What is wrong with the op, or nothing.
 std::string find_fault(const Subject& subject, const Reference& reference, const Case& shapes,

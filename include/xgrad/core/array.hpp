@@ -12,6 +12,7 @@ namespace xg::detail {
 struct Array : Counted {
     Dtype dtype = Dtype::float32;
     bool borrowed = false;  // the memory is the host's
+    bool traced = false;    // a running trace_function computed it from its inputs
     pool::Lane lane = pool::Lane::passing;
     std::size_t bytes = sizeof(Array);
     Array* owner = nullptr;  // of the memory, if this is a view
@@ -45,8 +46,8 @@ inline constexpr std::size_t array_header_bytes = (sizeof(Array) + 63) / 64 * 64
 
 /// A header alone, for memory that lies elsewhere.
 inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
-    return ArrayRef::adopt(new (pool::allocate(sizeof(Array)))
-                               Array{{}, dtype, false, {}, sizeof(Array), nullptr, memory, layout});
+    return ArrayRef::adopt(new (pool::allocate(sizeof(Array))) Array{
+        {}, dtype, false, false, {}, sizeof(Array), nullptr, memory, layout});
 }
 
 /// An uninitialised row-major array. `op` names the caller if the size is refused.
@@ -59,6 +60,7 @@ template <Element T, class Device>
     auto* block = static_cast<std::byte*>(pool::allocate(bytes, lane));
     return ArrayRef::adopt(new (block) Array{{},
                                              dtype_of<T>,
+                                             false,
                                              false,
                                              lane,
                                              bytes,
@@ -80,7 +82,7 @@ ArrayRef make_view(Array& base, const Layout& layout) {
 template <Element T>
 Array& empty_array() {
     static T element{};
-    static Array array{{}, dtype_of<T>, true, {}, 0, nullptr, &element, dense_layout({0})};
+    static Array array{{}, dtype_of<T>, true, false, {}, 0, nullptr, &element, dense_layout({0})};
     return array;
 }
 

@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <string_view>
 
 namespace xg {
 
@@ -26,6 +27,18 @@ template <Element T>
 inline constexpr Dtype dtype_of = std::same_as<T, float>    ? Dtype::float32
                                   : std::same_as<T, double> ? Dtype::float64
                                                             : Dtype::int64;
+
+constexpr std::string_view dtype_name(Dtype dtype) {
+    return dtype == Dtype::float32 ? "float32" : dtype == Dtype::float64 ? "float64" : "int64";
+}
+
+/// Calls `f` with a zero of the element type.
+template <class F>
+auto with_type(Dtype dtype, F f) {
+    return dtype == Dtype::float32   ? f(0.0F)
+           : dtype == Dtype::float64 ? f(0.0)
+                                     : f(std::int64_t{0});
+}
 
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<std::remove_cvref_t<T>>;

@@ -25,6 +25,18 @@ Tensor<T, Device> generate(std::string_view op, const Shape& shape, F next) {
     return Access::make<Tensor<T, Device>>(std::move(array));
 }
 
+/// A traced function takes the shape from `like` at run time.
+template <class A>
+auto filled_like(std::string_view op, const A& like, int value) {
+    using T = typename A::value_type;
+    using Device = typename A::device_type;
+    ArrayRef array = filled<T, Device>(op, like.shape(), static_cast<T>(value));
+    if (tracer != nullptr) {
+        trace_unary(op, {}, {&Access::array(like.value())}, {array.get()});
+    }
+    return Access::make<Tensor<T, Device>>(std::move(array));
+}
+
 template <Element T>
 Tensor<T> borrow_layout(const T* data, const Layout& layout) {
     if (data == nullptr && layout.size > 0) {
@@ -59,13 +71,13 @@ Tensor<T, Device> ones(const Shape& shape) {
 /// A Tensor of zeros with the shape, type and device of a Tensor, Var or expression.
 template <detail::Native A>
 auto zeros_like(const A& like) {
-    return zeros<typename A::value_type, typename A::device_type>(like.shape());
+    return detail::filled_like("zeros_like", like, 0);
 }
 
 /// As `zeros_like`, with ones.
 template <detail::Native A>
 auto ones_like(const A& like) {
-    return ones<typename A::value_type, typename A::device_type>(like.shape());
+    return detail::filled_like("ones_like", like, 1);
 }
 
 /// `[n]`: 0, 1, ..., n - 1.

@@ -80,16 +80,15 @@ struct Range {
 };
 
 /// Python's `begin:end:step` on an axis of `extent` elements.
-inline Range resolve_range(std::string_view op, Index extent, std::optional<Index> begin,
-                           std::optional<Index> end, Index step) {
+inline Range resolve_range(std::string_view op, Index extent, Index begin, Index end, Index step) {
     if (step == 0) {
         fail<IndexError>({op, ": step must not be 0"});
     }
     const Index low = step > 0 ? 0 : -1;
     const Index high = extent + low;
     const auto clamp = [&](Index at) { return std::clamp(at < 0 ? at + extent : at, low, high); };
-    const Index first = begin ? clamp(*begin) : step > 0 ? low : high;
-    const Index last = end ? clamp(*end) : step > 0 ? high : low;
+    const Index first = clamp(begin);
+    const Index last = clamp(end);
     const Index length = step > 0 ? last - first : first - last;
     if (length <= 0) {
         return {};

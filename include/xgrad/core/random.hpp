@@ -27,8 +27,11 @@ public:
     static constexpr result_type min() { return 0; }
     static constexpr result_type max() { return ~result_type{0}; }
 
-    /// The next 64 bits.
+    /// The next 64 bits. `GraphError` while a function is being traced.
     result_type operator()() {
+        detail::require_no_tracer(
+            "Drawing random numbers",
+            "they would be baked in; draw them outside the function, and pass them as an argument");
         const auto [a, b, c, d] = state_;
         state_ = {a ^ b ^ d, a ^ b ^ c, a ^ c ^ (b << 17), std::rotl(b ^ d, 45)};
         return std::rotl(a + d, 23) + a;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/core/strided.hpp>
+#include <xgrad/core/tracing.hpp>
 #include <xgrad/core/xtensor.hpp>
 
 #include <ostream>
@@ -127,17 +128,18 @@ public:
         if (array().size() != 1) {
             detail::fail<ShapeError>({"item: needs one element, got shape ", this->shape()});
         }
-        return *data();
+        return *data("item");
     }
 
     /// One element, by an index for every axis; negatives wrap. `IndexError` otherwise.
     template <detail::Whole... Position>
     T operator()(Position... position) const {
-        return data()[locate("operator()", {position...})];
+        return data("operator()")[locate("operator()", {position...})];
     }
 
     /// Writes one element, first copying the array if it is shared.
     void set(std::initializer_list<detail::Integer> position, T value) & {
+        detail::require_untraced("set", array());
         locate("set", position);
         T* elements = mutable_data().data();
         elements[locate("set", position)] = value;
@@ -145,15 +147,21 @@ public:
 
     /// A view of one index of the first axis; negatives wrap.
     Tensor operator[](detail::Integer index) const {
-        return {detail::Access{},
-                detail::make_view<T>(array(), detail::subscript_layout(array().layout, index))};
+        detail::ArrayRef view =
+            detail::make_view<T>(array(), detail::subscript_layout(array().layout, index));
+        detail::trace_unary("index", std::array<detail::Index, 1>{index}, {&array()}, {view.get()});
+        return {detail::Access{}, std::move(view)};
     }
 
     /// A read-only xtensor adaptor that shares ownership of the memory.
-    auto xt() const { return detail::adapt_shared<T>(detail::ArrayRef::share(&array())); }
+    auto xt() const {
+        detail::require_untraced("xt", array());
+        return detail::adapt_shared<T>(detail::ArrayRef::share(&array()));
+    }
 
     /// The elements in row-major order.
     std::vector<T> to_vector() const {
+        detail::require_untraced("to_vector", array());
         std::vector<T> values(this->size());
         copy_to(values);
         return values;
@@ -165,15 +173,17 @@ public:
             detail::fail<ShapeError>(
                 {"copy_to: the span must hold ", this->size(), " elements, got ", out.size()});
         }
+        detail::require_untraced("copy_to", array());
         // The host may be copying a borrowed array onto its own memory.
         const bool borrowed = array().borrowed || (array().owner && array().owner->borrowed);
         const Tensor source =
             borrowed ? Tensor(detail::Access{}, detail::clone<T, Device>(array())) : *this;
-        detail::copy_out(source.data(), source.array().layout, out.data());
+        detail::copy_out(source.data("copy_to"), source.array().layout, out.data());
     }
 
     /// The elements in row-major order, unshared first. Valid until this is next copied or used.
     std::span<T> mutable_data() & {
+        detail::require_untraced("mutable_data", array());
         if (!array().writable()) {
             parts_ = detail::clone<T, Device>(array());
         }
@@ -202,7 +212,10 @@ private:
 
     detail::Array& array() const { return parts_ ? *parts_ : detail::empty_array<T>(); }
     const Shape& stored_shape() const { return array().shape(); }
-    const T* data() const { return array().template data<T>(); }
+    const T* data(std::string_view op) const {
+        detail::require_untraced(op, array());
+        return array().template data<T>();
+    }
 
     detail::Index locate(std::string_view op,
                          std::initializer_list<detail::Integer> position) const {

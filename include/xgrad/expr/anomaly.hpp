@@ -10,20 +10,16 @@ template <class T>
 class Replay {
 public:
     Replay(const Outline<T>& outline, const T* const* operands, const T* adjoint, Index count)
-        : outline_(outline), root_(outline.size() - 1), tape_(outline, operands, count) {
-        std::copy_n(adjoint, count, tape_.adjoint(root_));
-        for (std::size_t node = outline.size(); node-- > 0;) {
-            if (outline.op(node) != nullptr) {
-                tape_.pull(node, tape_.adjoint(node), nullptr);
-            }
-        }
+        : outline_(outline), root_(outline.size() - 1), tape_(outline, count) {
+        tape_.forward(operands, nullptr, 0, count);
+        tape_.backward(adjoint, ~std::uint32_t{0}, nullptr);
     }
 
     /// Throws if the statement's value is a NaN in this lane.
     void blame_value(Index lane) const {
         // An argument is a cause only if the result depends on it, unlike an unselected branch.
         const auto causes = [&](std::size_t node) {
-            return std::isnan(tape_.value(node)[lane]) && tape_.adjoint(node)[lane] != 0;
+            return std::isnan(tape_.value(node, lane)) && tape_.adjoint(node, lane) != 0;
         };
         if (outline_.op(root_) == nullptr || !causes(root_)) {
             return;
@@ -44,7 +40,7 @@ public:
 
     /// Throws if the gradient of one of the `needed` operands is a NaN in this lane.
     void blame_gradient(Index lane, std::uint32_t needed) const {
-        const auto spoilt = [&](std::size_t node) { return std::isnan(tape_.adjoint(node)[lane]); };
+        const auto spoilt = [&](std::size_t node) { return std::isnan(tape_.adjoint(node, lane)); };
         for (std::size_t leaf = 0; leaf < root_; ++leaf) {
             if (outline_.op(leaf) != nullptr || (needed >> outline_.operand(leaf) & 1) == 0 ||
                 !spoilt(leaf)) {
@@ -63,7 +59,7 @@ private:
     [[noreturn]] void report(std::size_t node, Index lane, const char* what) const {
         std::string arguments;
         for (std::size_t i = 0; i < outline_.arity(node); ++i) {
-            arguments += join({i > 0 ? ", " : "", tape_.value(outline_.child(node, i))[lane]});
+            arguments += join({i > 0 ? ", " : "", tape_.value(outline_.child(node, i), lane)});
         }
         fail<NumericError>({outline_.op(node)->name, ": ", what, ", at (", arguments, ")"});
     }

@@ -34,8 +34,7 @@ std::uint64_t choose_hoists(const Outline<T>& outline, const Shape& loop,
             balance += cost;
             node = outline.first(node);
         } else if (const OpInfo<T>* op = outline.op(node)) {
-            // Op by op, backward computes each value a second time.
-            balance -= static_cast<int>(op->arity) + op->cost / 4;
+            balance -= static_cast<int>(op->arity);
         }
     }
     return balance >= min_hoisting_cost / 2 ? chosen : 0;

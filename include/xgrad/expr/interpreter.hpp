@@ -3,65 +3,84 @@
 
 #include <xgrad/expr/program.hpp>
 
+#include <algorithm>
+
 namespace xg::detail::inline XGRAD_ISA {
 
-/// The value and adjoint of every node of a program, over one tile.
+/// The value and adjoint of every node of a program, for up to `length` elements at a time.
 template <class T>
 class Tape {
 public:
-    /// Runs the program forward.
-    Tape(const Outline<T>& outline, const T* const* operands, Index count)
+    Tape(const Outline<T>& outline, Index length)
         : outline_(outline),
-          count_(count),
-          memory_(2 * count * static_cast<Index>(outline.size())) {
-        for (std::size_t node = 0; node < outline.size(); ++node) {
-            const OpInfo<T>* op = outline.op(node);
-            values_[node] = op == nullptr ? operands[outline.operand(node)] : tile(2 * node);
-            if (op != nullptr) {
-                op->loops.forward(op->loops, arguments(node).data(), tile(2 * node), count);
+          length_(length),
+          memory_(2 * length * static_cast<Index>(outline.size())) {}
+
+    /// Computes `count` elements from `offset` on. The root's go to `result`, unless that is null.
+    void forward(const T* const* operands, T* result, Index offset, Index count) {
+        offset_ = offset;
+        count_ = count;
+        next_ = memory_.data();
+        for (std::size_t node = 0; node < outline_.size(); ++node) {
+            if (const OpInfo<T>* op = outline_.op(node)) {
+                T* value =
+                    result != nullptr && node + 1 == outline_.size() ? result + offset : take();
+                op->value(arguments(node), value, count);
+                values_[node] = value;
+            } else {
+                values_[node] = operands[outline_.operand(node)] + offset;
             }
         }
     }
 
-    const T* value(std::size_t node) const { return values_[node]; }
-    T* adjoint(std::size_t node) const { return tile(2 * node + 1); }
-
-    /// Passes an op's adjoint to its arguments. An operand with an entry in `gradients` is added
-    /// to there; every other argument gets its own `adjoint`.
-    void pull(std::size_t node, const T* adjoint_of_node, T* const* gradients) const {
-        std::array<T*, max_statement_operands> targets{};
-        for (std::size_t i = 0; i < outline_.arity(node); ++i) {
-            const std::size_t child = outline_.child(node, i);
-            if (outline_.op(child) == nullptr && gradients != nullptr) {
-                targets[i] = gradients[outline_.operand(child)];
-            }
-            if (targets[i] == nullptr) {
-                targets[i] = adjoint(child);
-                fill(targets[i], count_, T{0});
+    /// Pulls the root's adjoint down to the operands in `variables`, and adds it to their
+    /// `gradients`. Without those, each operand gets an `adjoint` like any other node.
+    void backward(const T* adjoint, std::uint32_t variables, T* const* gradients) {
+        std::fill_n(adjoints_.begin(), outline_.size(), nullptr);
+        adjoints_[outline_.size() - 1] = adjoint + offset_;
+        for (std::size_t node = outline_.size(); node-- > 0;) {
+            for (std::size_t i = 0; adjoints_[node] != nullptr && i < outline_.arity(node); ++i) {
+                const auto [pull, is_one] = outline_.op(node)->partials[i];
+                const std::size_t child = outline_.child(node, i);
+                if (pull == nullptr || (outline_.operands_under(child) & variables) == 0) {
+                    continue;
+                }
+                const bool arrives = gradients != nullptr && outline_.op(child) == nullptr;
+                if (is_one && !arrives) {
+                    adjoints_[child] = adjoints_[node];
+                    continue;
+                }
+                T* out = arrives ? gradients[outline_.operand(child)] + offset_ : take();
+                pull(arguments(node), values_[node], adjoints_[node], out, arrives, count_);
+                adjoints_[child] = out;
             }
         }
-        const Loops<T>& loops = outline_.op(node)->loops;
-        loops.backward(loops, arguments(node).data(), targets.data(), adjoint_of_node, nullptr,
-                       count_);
+    }
+
+    T value(std::size_t node, Index lane) const { return values_[node][lane]; }
+    T adjoint(std::size_t node, Index lane) const {
+        return adjoints_[node] != nullptr ? adjoints_[node][lane] : 0;
     }
 
 private:
-    T* tile(std::size_t number) const {
-        return memory_.data() + count_ * static_cast<Index>(number);
-    }
+    T* take() { return std::exchange(next_, next_ + length_); }
 
-    std::array<const T*, max_statement_operands> arguments(std::size_t node) const {
-        std::array<const T*, max_statement_operands> values{};
+    const T* const* arguments(std::size_t node) {
         for (std::size_t i = 0; i < outline_.arity(node); ++i) {
-            values[i] = values_[outline_.child(node, i)];
+            arguments_[i] = values_[outline_.child(node, i)];
         }
-        return values;
+        return arguments_.data();
     }
 
     const Outline<T>& outline_;
-    Index count_;
+    Index length_;
     Buffer<T> memory_;
-    std::array<const T*, max_statement_nodes> values_{};
+    T* next_ = nullptr;
+    Index offset_ = 0;
+    Index count_ = 0;
+    std::array<const T*, max_statement_nodes> values_;
+    std::array<const T*, max_statement_nodes> adjoints_;
+    std::array<const T*, max_statement_operands> arguments_;
 };
 
 /// Kernels that own their program, which must end in an op.
@@ -82,28 +101,20 @@ public:
     ~Interpreted() = default;
 
 private:
-    static const Outline<T>& outline_of(const Loops<T>& self) {
-        return static_cast<const Interpreted*>(self.context)->outline_;
-    }
+    /// Short enough that a tape stays in the L1 cache beside the driver's tiles.
+    static constexpr Index strip = 1024 / sizeof(T);
 
     static void forward(const Loops<T>& self, const T* const* operands, T* value, Index count) {
-        const Outline<T>& outline = outline_of(self);
-        std::copy_n(Tape<T>(outline, operands, count).value(outline.size() - 1), count, value);
+        backward(self, operands, nullptr, nullptr, value, count);
     }
 
     static void backward(const Loops<T>& self, const T* const* operands, T* const* gradients,
                          const T* adjoint, T* value, Index count) {
-        const Outline<T>& outline = outline_of(self);
-        const std::size_t root = outline.size() - 1;
-        const Tape<T> tape(outline, operands, count);
-        if (value != nullptr) {
-            std::copy_n(tape.value(root), count, value);
-        }
-        for (std::size_t node = outline.size(); node-- > 0;) {
-            const std::uint32_t under = (std::uint32_t{1} << outline.operand(node)) -
-                                        (std::uint32_t{1} << outline.operand(outline.first(node)));
-            if (outline.op(node) != nullptr && (self.variables & under) != 0) {
-                tape.pull(node, node == root ? adjoint : tape.adjoint(node), gradients);
+        Tape<T> tape(static_cast<const Interpreted*>(self.context)->outline_, strip);
+        for (Index offset = 0; offset < count; offset += strip) {
+            tape.forward(operands, value, offset, std::min(strip, count - offset));
+            if (adjoint != nullptr) {
+                tape.backward(adjoint, self.variables, gradients);
             }
         }
     }

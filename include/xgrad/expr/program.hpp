@@ -2,21 +2,13 @@
 #pragma once
 
 #include <xgrad/expr/loops.hpp>
+#include <xgrad/expr/op_info.hpp>
 
 #include <memory>
 #include <span>
 #include <string_view>
 
 namespace xg::detail::inline XGRAD_ISA {
-
-/// One elementwise op, with loops that run it alone.
-template <class T>
-struct OpInfo {
-    std::string_view name;
-    std::size_t arity;
-    int cost;  // roughly, in additions
-    Loops<T> loops;
-};
 
 /// A tree in postfix order. Null pushes the next operand; an op replaces its arguments by its
 /// value.
@@ -42,13 +34,6 @@ inline constexpr std::size_t max_statement_ops = 32;
 inline constexpr std::size_t max_statement_operands = 24;
 inline constexpr std::size_t max_statement_nodes = max_statement_ops + max_statement_operands;
 
-template <std::size_t>
-using VariableAt = Operand<Kind::variable>;
-
-template <class T, class Op, std::size_t... i>
-inline constexpr OpInfo<T> op_info{Op::name, sizeof...(i), cost_of<Op>(),
-                                   loops_of<Apply<Op, VariableAt<i>...>, Pack<T>>()};
-
 template <class T, Kind kind>
 constexpr void emit(Operand<kind> /*tree*/, const OpInfo<T>**& next) {
     *next++ = nullptr;
@@ -58,7 +43,7 @@ template <class T, class Op, std::size_t... i, class... Children>
 constexpr void emit(ApplyAt<Op, std::index_sequence<i...>, Children...> /*tree*/,
                     const OpInfo<T>**& next) {
     (emit<T>(Children{}, next), ...);
-    *next++ = &op_info<T, Op, i...>;
+    *next++ = op_info<T, Op, sizeof...(i)>;
 }
 
 template <class T, class Tree>
@@ -105,6 +90,12 @@ public:
 
     /// The number of operands before `node`: its own number, if it is one.
     std::size_t operand(std::size_t node) const { return operand_[node]; }
+
+    /// A bit for each operand in the subtree that ends at `node`.
+    std::uint32_t operands_under(std::size_t node) const {
+        const std::size_t end = operand(node) + (op(node) == nullptr ? 1 : 0);
+        return (std::uint32_t{1} << end) - (std::uint32_t{1} << operand(first(node)));
+    }
 
     std::size_t child(std::size_t node, std::size_t position) const {
         std::size_t child = node - 1;

@@ -26,8 +26,17 @@ ArrayRef checked_seed(std::string_view op, const Root& root, Seed&& seed) {
     return array;
 }
 
+inline void require_untraced_root(std::string_view op, const Handle& root) {
+    if (root.value->traced) {
+        fail<GraphError>(
+            {op, " cannot be traced: trace the function alone, and differentiate its result"});
+    }
+}
+
 template <class T, class Device>
 [[gnu::noinline]] Tensor<T, Device> run_backward(Handle root, Array& seed) {
+    require_untraced_root("backward", root);
+    require_untraced("backward", seed);
     if (root.node) {
         Sweep sweep("backward", *root.node, {});
         if (sweep.reaches_goal()) {
@@ -55,6 +64,8 @@ Handle capture_root(A&& root) {
 template <class T, class Device, class... Vars>
 std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gradients_of(
     std::string_view op, const Handle& root, Array& seed, const Vars&... vars) {
+    require_untraced_root(op, root);
+    require_untraced(op, seed);
     const std::array<Node*, sizeof...(Vars)> targets{handle_of(vars).node.get()...};
     for (std::size_t i = 0; i < targets.size(); ++i) {
         if (targets[i] == nullptr) {

@@ -11,16 +11,10 @@ namespace xg::detail::inline XGRAD_ISA {
 /// nodes outside are the stand-ins for its arguments and whatever it captured.
 struct Rerun {
     PoolVector<NodeRef> stand_ins;  // null for an argument that needs no gradient
-    std::uint64_t scope = next_scope();
+    std::uint64_t scope = new_scope();
     Handle result;
 
     Goal goal() const { return {.kind = Goal::Kind::boundary, .scope = scope}; }
-
-private:
-    static std::uint64_t next_scope() {
-        static constinit std::atomic<std::uint64_t> last{0};
-        return ++last;
-    }
 };
 
 /// Its inputs are the function's arguments, then the nodes it captured.
@@ -194,6 +188,16 @@ V stand_in(const VarArgument<V>& argument, PoolVector<NodeRef>& nodes) {
 }
 
 template <class A>
+const A& as_passed(const A& argument) {
+    return argument;
+}
+
+template <class V>
+V as_passed(const VarArgument<V>& argument) {
+    return wrap<V>({handle_of(argument.value).value, argument.node});
+}
+
+template <class A>
 NodeRef node_of(const A& /*argument*/) {
     return {};
 }
@@ -243,6 +247,11 @@ auto checkpoint(F f, A&&... arguments) {
     return [&]<class... Kept>(Kept... kept) {
         using C = detail::Common<std::invoke_result_t<F&, const detail::StandIn<Kept>&...>>;
         using Result = Var<typename C::T, typename C::Device>;
+        if (detail::tracer != nullptr) {
+            const std::tuple<detail::StandIn<Kept>...> inlined{detail::as_passed(kept)...};
+            return detail::wrap<Result>(
+                detail::capture<typename C::T, typename C::Device>(std::apply(f, inlined)));
+        }
         const std::array<detail::NodeRef, sizeof...(Kept)> nodes{detail::node_of(kept)...};
         auto call = detail::make_pooled<detail::CheckpointCall<C, F, Kept...>>(std::move(f),
                                                                                std::move(kept)...);

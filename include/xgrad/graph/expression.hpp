@@ -140,7 +140,7 @@ struct Elementwise {
     template <class... A>
         requires detail::Arguments<A...>
     auto operator()(A&&... arguments) const {
-        return detail::elementwise<Op>(std::forward<A>(arguments)...);
+        return detail::elementwise<detail::Custom<Op>>(std::forward<A>(arguments)...);
     }
 };
 

@@ -1,6 +1,7 @@
 // The thread-local switches of the graph: NoGrad and DetectAnomaly.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <utility>
 
@@ -10,10 +11,15 @@ namespace detail {
 struct Modes {
     bool recording = true;
     bool detecting = false;
-    std::uint64_t scope = 0;  // the run of a checkpointed function that new nodes belong to
+    std::uint64_t scope = 0;  // the checkpointed or traced run that new nodes belong to
 };
 
 inline constinit thread_local Modes modes;
+
+inline std::uint64_t new_scope() {
+    static constinit std::atomic<std::uint64_t> last{0};
+    return ++last;
+}
 
 /// Sets a variable until the end of the enclosing block.
 template <class V>

@@ -21,6 +21,15 @@ struct Slot {
     double number;
 };
 
+/// A bit for each of a statement's operands that needs a gradient.
+inline std::uint32_t variables_among(std::span<const Slot> slots) {
+    std::uint32_t variables = 0;
+    for (std::size_t i = 0; i < slots.size(); ++i) {
+        variables |= (slots[i].node != nullptr ? 1U : 0U) << i;
+    }
+    return variables;
+}
+
 /// A gradient being summed. Until `set`, it stands for zeros whatever the array holds.
 struct Gradient {
     ArrayRef array;

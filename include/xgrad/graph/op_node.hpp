@@ -199,10 +199,9 @@ private:
     PoolVector<Layout> outputs_;
 };
 
-/// Runs an op on `inputs`, whose nodes it takes, and fills `outputs`.
 template <class T, class Device>
-[[gnu::noinline]] void run_op(std::shared_ptr<const Op<T, Device>> op, std::span<Handle> inputs,
-                              std::span<Handle> outputs) {
+[[gnu::noinline]] void run_untraced(std::shared_ptr<const Op<T, Device>> op,
+                                    std::span<Handle> inputs, std::span<Handle> outputs) {
     if (op == nullptr) {
         fail<GraphError>({"apply: the op is null"});
     }
@@ -234,6 +233,19 @@ template <class T, class Device>
             OpNode<T, Device>::record(std::move(call), inputs, outputs);
         }
     }
+}
+
+/// Runs an op on `inputs`, whose nodes it takes, and fills `outputs`.
+template <class T, class Device>
+[[gnu::noinline]] void run_op(std::shared_ptr<const Op<T, Device>> op, std::span<Handle> inputs,
+                              std::span<Handle> outputs) {
+    if (tracer == nullptr) {
+        run_untraced<T, Device>(std::move(op), inputs, outputs);
+        return;
+    }
+    const PoolVector<Handle> before(inputs.begin(), inputs.end());
+    run_untraced<T, Device>(op, inputs, outputs);
+    graph_tracer().op(std::move(op), before, outputs);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -3,6 +3,7 @@
 
 #include <xgrad/expr/hoist.hpp>
 #include <xgrad/graph/statement_node.hpp>
+#include <xgrad/graph/tracer.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -20,7 +21,13 @@ public:
     /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
     [[gnu::noinline]] static Handle run(const Kernels<T>& kernels, OperandList& operands,
                                         const Reduce<T>* reduce, Mode mode) {
-        return Statement(static_kernels(kernels), operands, reduce, mode).evaluate();
+        return Statement(static_kernels(kernels), operands, reduce, mode).start();
+    }
+
+    /// As `run`, for a program that has no compiled loops. It must end in an op.
+    static Handle interpret(Program<T> program, OperandList& operands, const Reduce<T>* reduce,
+                            Mode mode) {
+        return Statement(interpreted(program, operands), operands, reduce, mode).start();
     }
 
 private:
@@ -31,6 +38,20 @@ private:
           mode_(mode),
           size_(size_of(operands.shape())) {
         operands.require_intact();
+    }
+
+    static KernelsRef<T> interpreted(Program<T> program, const OperandList& operands) {
+        return make_pooled<Interpreted<T>>(program, variables_among(operands.slots()));
+    }
+
+    Handle start() { return tracer != nullptr ? evaluate_and_trace() : evaluate(); }
+
+    [[gnu::cold, gnu::noinline]] Handle evaluate_and_trace() {
+        Operands<max_statement_operands> before;
+        before.push("", operands_);
+        Handle result = evaluate();
+        graph_tracer().statement(*kernels_, reduce_, before.slots(), result);
+        return result;
     }
 
     Handle evaluate() {
@@ -66,12 +87,7 @@ private:
             }
             code.push_back(outline.op(node));
         }
-        std::uint32_t variables = 0;
-        for (std::size_t i = 0; i < operands.slots().size(); ++i) {
-            variables |= (operands.slots()[i].node != nullptr ? 1U : 0U) << i;
-        }
-        return Statement(make_pooled<Interpreted<T>>(code, variables), operands, reduce, mode)
-            .compute_and_record();
+        return Statement(interpreted(code, operands), operands, reduce, mode).compute_and_record();
     }
 
     Handle compute_and_record() {

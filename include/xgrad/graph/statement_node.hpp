@@ -92,11 +92,8 @@ protected:
     }
 
     void blame_body(const Shape& loop, const Source<T>& adjoint) const {
-        std::uint32_t needed = 0;
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            needed |= (inputs[i].node != nullptr ? 1U : 0U) << i;
-        }
-        blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint, needed);
+        blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint,
+                     variables_among(inputs));
     }
 
 private:

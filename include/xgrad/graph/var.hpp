@@ -18,6 +18,11 @@ template <class A>
     if constexpr (A::holds_var) {
         const NodeRef& node = Access::parts(a).node;
         const Leaf* leaf = as_leaf(node.get());
+        if (tracer != nullptr && a.is_leaf()) [[unlikely]] {
+            if (const Handle* stand_in = graph_tracer().stand_in(*leaf)) {
+                return *stand_in;
+            }
+        }
         if (leaf == nullptr || leaf->requires_grad) {
             handle.node = node;
         }
@@ -69,7 +74,7 @@ public:
     ~Var() = default;
 
     /// The value as it is now. Later changes to a leaf do not reach it.
-    Tensor<T, Device> value() const { return tensor(detail::ArrayRef::share(&array())); }
+    Tensor<T, Device> value() const { return tensor(detail::handle_of(*this).value); }
 
     /// The only element. `ShapeError` unless there is exactly one.
     T item() const { return value().item(); }
@@ -78,17 +83,20 @@ public:
     Var operator[](detail::Integer index) const {
         return {detail::Access{},
                 detail::view_of<T, Device>(
-                    "index", detail::handle_of(*this),
+                    "index", std::array<detail::Index, 1>{index}, detail::handle_of(*this),
                     [&](const detail::Layout& base) { return subscript_layout(base, index); })};
     }
 
     /// The Var itself, so that generic code can treat it as it would an expression.
     Var eval() const { return *this; }
 
-    bool is_leaf() const { return as_leaf(parts_.node.get()) != nullptr; }
+    bool is_leaf() const { return !parts_.value && parts_.node; }
 
     /// False for constants and frozen leaves.
-    bool requires_grad() const { return static_cast<bool>(detail::handle_of(*this).node); }
+    bool requires_grad() const {
+        return is_leaf() ? as_leaf(parts_.node.get())->requires_grad
+                         : static_cast<bool>(parts_.node);
+    }
 
     // The rest are for leaves, and throw `GraphError` on any other Var.
 
@@ -150,6 +158,10 @@ private:
                 {op, ": this Var is ", parts_.node ? "the result of an op" : "a constant",
                  ", not a leaf; update a leaf with set_value, since assignment rebinds it, or "
                  "use xg::grad for the gradient of an intermediate"});
+        }
+        if (parts_.node->scope != detail::modes.scope) {
+            detail::require_no_tracer(op,
+                                      "a Function only computes its result; do this outside it");
         }
         return *as_leaf(parts_.node.get());
     }

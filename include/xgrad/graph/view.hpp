@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/graph/sweep.hpp>
+#include <xgrad/graph/tracer.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -23,9 +24,12 @@ template <class T, class Device>
 }
 
 /// A view of `base`. `arrange` turns a layout of the base's shape into the view's; it is applied
-/// to the value's layout and to the gradient's, which is row-major.
+/// to the value's layout and to the gradient's, which is row-major. A trace records `op` and its
+/// `arguments`, as applied to `original` if the base's value is a copy of that.
 template <class T, class Device, class Arrange>
-Handle view_of(const char* op, Handle&& base, Arrange arrange) {
+Handle view_of(const char* op, std::span<const Index> arguments, Handle&& base, Arrange arrange,
+               Array* original = nullptr) {
+    const Use input{original != nullptr ? original : base.value.get(), base.node.get()};
     const Layout& from = base.value->layout;
     const Layout layout = arrange(from);
     Handle view{make_view<T>(*base.value, layout)};
@@ -36,6 +40,7 @@ Handle view_of(const char* op, Handle&& base, Arrange arrange) {
                                                             std::move(base.node));
         }
     }
+    trace_unary(op, arguments, input, use_of(view));
     return view;
 }
 

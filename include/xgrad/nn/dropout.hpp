@@ -18,6 +18,8 @@ auto dropout(A&& x, double p, Rng& rng, bool training = true) {
     if (!training || p == 0) {
         return detail::eager(std::forward<A>(x));
     }
+    detail::require_no_tracer("dropout in training mode",
+                              "its random mask would be baked in; pass training = false");
     const auto kept = detail::generate<typename C::T, typename C::Device>(
         "dropout", x.shape(), [&](detail::Index /*i*/) { return detail::draw_unit(rng) >= p; });
     return xg::where(kept,

@@ -60,6 +60,19 @@ struct Silu {
     }
 };
 
+/// softplus(z) - z·t, arranged so that large logits cancel exactly.
+struct BceWithLogits {
+    static constexpr std::string_view name = "bce_with_logits";
+    static constexpr int cost = 40;
+    static auto value(auto z, auto t) {
+        const auto slope = math::where(z < 0, -t, 1 - t);
+        return math::where(slope == 0, 0, slope * z) + math::log1p(math::exp(-math::abs(z)));
+    }
+    static auto partials(auto /*y*/, auto z, auto t) {
+        return std::tuple{math::sigmoid(z) - t, -z};
+    }
+};
+
 }  // namespace xg::detail::ops::inline XGRAD_ISA
 
 namespace xg::inline XGRAD_ISA {

@@ -3,6 +3,7 @@
 
 #include <xgrad/core/shape.hpp>
 
+#include <span>
 #include <vector>
 
 namespace xg {
@@ -25,6 +26,8 @@ public:
     Axes(std::initializer_list<Integer> axes) : list_(axes) {}
     template <Whole V>
     Axes(const std::vector<V>& axes) : list_(axes) {}
+
+    explicit Axes(std::span<const Index> axes) : list_(axes) {}
 
     const Shape& list() const { return list_; }
 

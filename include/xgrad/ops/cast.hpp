@@ -28,6 +28,19 @@ public:
     }
 };
 
+template <class To, class From, class Device>
+Handle cast_handle(const Handle& from) {
+    Handle to{convert_array<To, From, Device>(*from.value)};
+    if constexpr (Real<To> && Real<From>) {
+        if (from.node && modes.recording) {
+            to.node = upcast(Node::make<CastNode<To, From, Device>>(1, to.value->shape()));
+            to.node->inputs[0].node = NodeRef(from.node).leak();
+        }
+    }
+    trace_unary("cast", {}, use_of(from), use_of(to));
+    return to;
+}
+
 }  // namespace xg::detail::inline XGRAD_ISA
 
 namespace xg::inline XGRAD_ISA {
@@ -42,16 +55,8 @@ auto cast(A&& x) {
     if constexpr (std::same_as<To, From>) {
         return detail::eager(std::forward<A>(x));
     } else {
-        detail::Handle from = detail::capture<From, Device>(std::forward<A>(x));
-        detail::Handle to{detail::convert_array<To, From, Device>(*from.value)};
-        if constexpr (Result::holds_var) {
-            if (from.node && detail::modes.recording) {
-                to.node = upcast(
-                    detail::Node::make<detail::CastNode<To, From, Device>>(1, to.value->shape()));
-                to.node->inputs[0].node = from.node.leak();
-            }
-        }
-        return detail::wrap<Result>(std::move(to));
+        return detail::wrap<Result>(detail::cast_handle<To, From, Device>(
+            detail::capture<From, Device>(std::forward<A>(x))));
     }
 }
 

@@ -89,14 +89,14 @@ public:
     explicit IndexAdd(Index axis) : Indexing<T, Device>("index_add", axis) {}
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
-        require_shape("index_add", "values", this->gathered_shape(inputs[0], inputs[1]), inputs[2]);
+        require_spreadable("index_add", inputs[2], this->gathered_shape(inputs[0], inputs[1]));
         return inputs[0];
     }
 
     void forward(const Forward<T, Device>& c) const override {
         this->check_indices(c);
         std::copy_n(c.input(0).data(), c.output().size(), c.output().data());
-        this->scatter_add(c, c.input(2).data(), c.output().data());
+        this->scatter_add(c, spread_input(c, 2, values_shape(c)), c.output().data());
     }
 
     void backward(const Backward<T, Device>& c) const override {
@@ -105,11 +105,17 @@ public:
             add_rows<T>({gradient.data(), 0}, {c.input_grad(0).data(), 0}, 1, std::ssize(gradient));
         }
         if (c.needs(2)) {
-            T* values = c.input_grad(2).data();
-            this->for_each_row(c, [&](Index row, Index to, Index length) {
-                add_rows<T>({gradient.data() + row, 0}, {values + to, 0}, 1, length);
+            add_spread_grad(c, 2, values_shape(c), [&](T* values) {
+                this->for_each_row(c, [&](Index row, Index to, Index length) {
+                    add_rows<T>({gradient.data() + row, 0}, {values + to, 0}, 1, length);
+                });
             });
         }
+    }
+
+private:
+    Shape values_shape(const OpContext<T, Device>& c) const {
+        return this->gathered_shape(c.input_shape(0), c.input_shape(1));
     }
 };
 
@@ -135,10 +141,8 @@ template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto index_add(A&& x, const detail::IndicesFor<A, B>& indices, B&& values, detail::Integer axis) {
     using C = detail::Common<A, B>;
-    const auto op = detail::make_pooled<detail::IndexAdd<typename C::T, typename C::Device>>(axis);
-    auto rows = detail::spread<C>("index_add", std::forward<B>(values),
-                                  op->gathered_shape(x.shape(), indices.shape()));
-    return xg::apply(op, std::forward<A>(x), indices, std::move(rows));
+    return xg::apply(detail::make_pooled<detail::IndexAdd<typename C::T, typename C::Device>>(axis),
+                     std::forward<A>(x), indices, std::forward<B>(values));
 }
 
 }  // namespace xg::inline XGRAD_ISA

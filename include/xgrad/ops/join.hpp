@@ -111,18 +111,47 @@ using TensorList = std::initializer_list<std::type_identity_t<Tensor<T>>>;
 template <class T, std::size_t count>
 using MixedList = Part<T, Cpu>[count];  // NOLINT(modernize-avoid-c-arrays)
 
+inline void require_spreadable(std::string_view op, const Shape& values, const Shape& shape) {
+    if (!broadcasts_to(values, shape)) {
+        fail<ShapeError>({op, ": values must broadcast to ", shape, ", got ", values});
+    }
+}
+
+/// The elements of an input, broadcast to `shape`.
+template <class T, class Device>
+const T* spread_input(const Forward<T, Device>& c, std::size_t i, const Shape& shape) {
+    const ArrayView<const T> input = c.input(i);
+    if (input.shape() == shape || shape.elements() == 0) {
+        return input.data();
+    }
+    T* spread = c.scratch(shape).data();
+    copy_out(input.data(), broadcast_layout(dense_layout(input.shape()), shape), spread);
+    return spread;
+}
+
+/// Calls `add` with an array of `shape` to add into, which ends up in that input's gradient.
+template <class T, class Device, class Add>
+void add_spread_grad(const Backward<T, Device>& c, std::size_t i, const Shape& shape, Add add) {
+    if (c.input_shape(i) == shape) {
+        add(c.input_grad(i).data());
+    } else if constexpr (Real<T>) {
+        const Layout layout = broadcast_layout(dense_layout(c.input_shape(i)), shape);
+        T* spread = c.scratch(shape).data();
+        fill(spread, layout.size, T{0});
+        add(spread);
+        accumulate(spread, Target<T>{c.input_grad(i).data(), &layout, false});
+    }
+}
+
 template <class T, class Device>
 class WithSlice final : public LeanOp<T, Device> {
 public:
-    WithSlice(Index axis, Bound begin, Bound end) : axis_(axis), begin_(begin), end_(end) {}
+    WithSlice(Index axis, Index begin, Index end) : axis_(axis), begin_(begin), end_(end) {}
 
     std::string name() const override { return "with_slice"; }
 
     State state() const override {
-        return State()
-            .set("axis", axis_)
-            .set("begin", begin_.value.value_or(0))
-            .set("end", end_.value.value_or(max_elements));
+        return State().set("axis", axis_).set("begin", begin_).set("end", end_);
     }
 
     Shape slice_shape(const Shape& whole) const {
@@ -131,7 +160,7 @@ public:
     }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
-        require_shape("with_slice", "values", slice_shape(inputs[0]), inputs[1]);
+        require_spreadable("with_slice", inputs[1], slice_shape(inputs[0]));
         return inputs[0];
     }
 
@@ -139,12 +168,14 @@ public:
         const ArrayView<T> out = c.output();
         const auto [rows, stride, first, length] = cut(out.shape());
         std::copy_n(c.input(0).data(), out.size(), out.data());
-        copy_rows<T>({c.input(1).data(), length}, {out.data() + first, stride}, rows, length);
+        copy_rows<T>({spread_input(c, 1, slice_shape(out.shape())), length},
+                     {out.data() + first, stride}, rows, length);
     }
 
     void backward(const Backward<T, Device>& c) const override {
         const T* gradient = c.output_grad().data();
-        const auto [rows, stride, first, length] = cut(c.input_shape(0));
+        const Cut part = cut(c.input_shape(0));
+        const auto [rows, stride, first, length] = part;
         if (c.needs(0)) {
             T* base = c.input_grad(0).data();
             const Index after = first + length;
@@ -152,17 +183,25 @@ public:
             add_rows<T>({gradient + after, stride}, {base + after, stride}, rows, stride - after);
         }
         if (c.needs(1)) {
-            add_rows<T>({gradient + first, stride}, {c.input_grad(1).data(), length}, rows, length);
+            add_spread_grad(c, 1, slice_shape(c.input_shape(0)), [&](T* values) {
+                add_rows<T>({gradient + part.first, part.stride}, {values, part.length}, part.rows,
+                            part.length);
+            });
         }
     }
 
 private:
-    Range range(Index extent) const {
-        return resolve_range("with_slice", extent, begin_.value, end_.value, 1);
-    }
+    Range range(Index extent) const { return resolve_range("with_slice", extent, begin_, end_, 1); }
 
-    /// The array as rows, their stride, and the start and length of the slice in each.
-    std::array<Index, 4> cut(const Shape& whole) const {
+    /// The array as rows, and the start and length of the slice in each.
+    struct Cut {
+        Index rows;
+        Index stride;
+        Index first;
+        Index length;
+    };
+
+    Cut cut(const Shape& whole) const {
         const AxisSplit split(whole, resolve_axis("with_slice", axis_, whole.rank()));
         const Range part = range(split.extent);
         return {split.outer, split.extent * split.inner, part.first * split.inner,
@@ -170,18 +209,9 @@ private:
     }
 
     Index axis_;
-    Bound begin_;
-    Bound end_;
+    Index begin_;
+    Index end_;
 };
-
-/// `values` broadcast to the shape that an op needs.
-template <class C, class A>
-auto spread(std::string_view op, A&& values, const Shape& shape) {
-    if (!broadcasts_to(shape_of(values), shape)) {
-        fail<ShapeError>({op, ": values must broadcast to ", shape, ", got ", shape_of(values)});
-    }
-    return xg::broadcast_to(eager<C>(std::forward<A>(values)), shape);
-}
 
 }  // namespace xg::detail::inline XGRAD_ISA
 
@@ -256,11 +286,10 @@ template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto with_slice(A&& x, detail::Integer axis, detail::Bound begin, detail::Bound end, B&& values) {
     using C = detail::Common<A, B>;
-    const auto op =
-        detail::make_pooled<detail::WithSlice<typename C::T, typename C::Device>>(axis, begin, end);
-    auto part =
-        detail::spread<C>("with_slice", std::forward<B>(values), op->slice_shape(x.shape()));
-    return xg::apply(op, std::forward<A>(x), std::move(part));
+    const detail::Slicing part = detail::slicing(axis, begin, end, 1);
+    return xg::apply(detail::make_pooled<detail::WithSlice<typename C::T, typename C::Device>>(
+                         axis, part[1], part[2]),
+                     std::forward<A>(x), std::forward<B>(values));
 }
 
 }  // namespace xg::inline XGRAD_ISA

@@ -37,7 +37,14 @@ auto for_one_sample(std::string_view op, std::string_view name, const Shape& bat
             fail<ShapeError>(
                 {op, ": ", name, " must fit one sample, ", sample, ", got ", array.shape()});
         }
-        return xg::reshape(array, sample);
+        // Unlike a reshape, this leaves a traced function free of the other extents.
+        for (std::size_t axis = array.rank(); axis-- > 0;) {
+            array = array.shape(axis) == 1 ? xg::squeeze(array, axis) : array;
+        }
+        for (std::size_t axis = 0; axis < sample.rank(); ++axis) {
+            array = sample[axis] == 1 ? xg::expand_dims(array, axis) : array;
+        }
+        return array;
     }
 }
 

@@ -70,10 +70,13 @@ auto exp_shift(const A& x, Over over) {
 template <class A>
 auto log_sum_exp(A&& operand, Over over) {
     auto x = reusable(std::forward<A>(operand));
-    const auto shift = exp_shift(x, over);
+    auto shift = exp_shift(x, over);
     auto sum =
         reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over).eval();
-    return elementwise<ops::ShiftedLog>(sum, reshape(shift, sum.shape()));
+    for (std::size_t axis = shift.rank(); !over.keep && axis-- > 0;) {
+        shift = (over.axes >> axis & 1) != 0 ? xg::squeeze(shift, axis) : shift;
+    }
+    return elementwise<ops::ShiftedLog>(sum, shift);
 }
 
 template <class A>

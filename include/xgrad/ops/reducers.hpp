@@ -123,35 +123,40 @@ void pull_product(const Pass<T>& pass, const Source<T>& result) {
 namespace reducers {
 
 struct Sum {
+    static constexpr const char* name = "sum";
     template <class T, class Device>
-    static constexpr Reducer<T> on{"sum", &fold_of<Adding, T>};
+    static constexpr Reducer<T> on{name, &fold_of<Adding, T>};
 };
 
 struct Mean {
+    static constexpr const char* name = "mean";
     template <class T, class Device>
-    static constexpr Reducer<T> on{"mean", &fold_of<Adding, T>, true};
+    static constexpr Reducer<T> on{name, &fold_of<Adding, T>, true};
 };
 
 struct Prod {
+    static constexpr const char* name = "prod";
     template <class T, class Device>
-    static constexpr Reducer<T> on{"prod", &fold_of<Multiplying, T>, false,
-                                   pull_product<T, Device>};
+    static constexpr Reducer<T> on{name, &fold_of<Multiplying, T>, false, pull_product<T, Device>};
 };
 
 struct Max {
+    static constexpr const char* name = "max";
     template <class T, class Device>
-    static constexpr Reducer<T> on{"max", &fold_of<Maximising, T>, false, pull_extreme<T, Device>};
+    static constexpr Reducer<T> on{name, &fold_of<Maximising, T>, false, pull_extreme<T, Device>};
 };
 
 struct Min {
+    static constexpr const char* name = "min";
     template <class T, class Device>
-    static constexpr Reducer<T> on{"min", &fold_of<Minimising, T>, false, pull_extreme<T, Device>};
+    static constexpr Reducer<T> on{name, &fold_of<Minimising, T>, false, pull_extreme<T, Device>};
 };
 
 /// A maximum that is only ever used as a constant, and so needs no backward rule.
 struct Peak {
+    static constexpr const char* name = "peak";
     template <class T, class Device>
-    static constexpr Reducer<T> on{"max", &fold_of<Maximising, T>};
+    static constexpr Reducer<T> on{name, &fold_of<Maximising, T>};
 };
 
 }  // namespace reducers

@@ -50,15 +50,20 @@ private:
     Index axis_;
 };
 
-template <class T>
-Indices positions_of_max(const Tensor<T>& x, Index signed_axis) {
+inline Shape argmax_shape(const Shape& x, Index signed_axis) {
     const std::size_t axis = resolve_axis("argmax", signed_axis, x.rank());
-    const AxisSplit split(x.shape(), axis);
-    if (split.extent == 0) {
-        fail<ShapeError>({"argmax: axis ", axis, " of ", x.shape(), " is empty"});
+    if (x[axis] == 0) {
+        fail<ShapeError>({"argmax: axis ", axis, " of ", x, " is empty"});
     }
+    return splice(x, axis, axis + 1);
+}
+
+template <class T>
+Indices positions_of_max(const Tensor<T>& x, Index axis) {
+    const Shape shape = argmax_shape(x.shape(), axis);
+    const AxisSplit split(x.shape(), resolve_axis("argmax", axis, x.rank()));
     const ArrayRef values = contiguous<T, Cpu>(Access::array(x));
-    return generate<std::int64_t, Cpu>("argmax", splice(x.shape(), axis, axis + 1), [&](Index i) {
+    Indices positions = generate<std::int64_t, Cpu>("argmax", shape, [&](Index i) {
         const T* line =
             values->data<T>() + i / split.inner * split.extent * split.inner + i % split.inner;
         Index best = 0;
@@ -67,6 +72,8 @@ Indices positions_of_max(const Tensor<T>& x, Index signed_axis) {
         }
         return best;
     });
+    trace_unary("argmax", {&axis, 1}, {&Access::array(x)}, {&Access::array(positions)});
+    return positions;
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -47,6 +47,30 @@ inline Shape infer_shape(const Layout& from, Shape shape) {
     return shape;
 }
 
+inline Layout broadcast_to_layout(const Layout& base, const Shape& shape) {
+    checked_size("broadcast_to", shape);
+    if (!broadcasts_to(base.shape, shape)) {
+        fail<ShapeError>({"broadcast_to: ", base.shape, " does not broadcast to ", shape});
+    }
+    return broadcast_layout(base, shape);
+}
+
+/// An axis, a begin, an end and a step.
+using Slicing = std::array<Index, 4>;
+
+/// An open bound is one that lies past the end of any axis.
+inline Slicing slicing(Index axis, Bound begin, Bound end, Index step) {
+    constexpr Index high = std::numeric_limits<Index>::max();
+    return {axis, begin.value.value_or(step > 0 ? 0 : high),
+            end.value.value_or(step > 0 ? high : -high), step};
+}
+
+inline Layout slice_layout(const Layout& base, const Slicing& slicing) {
+    const auto [signed_axis, begin, end, step] = slicing;
+    const std::size_t axis = resolve_axis("slice", signed_axis, base.rank());
+    return slice_layout(base, axis, resolve_range("slice", base.extent(axis), begin, end, step));
+}
+
 inline Layout permute_layout(const Layout& base, const Axes& axes) {
     if (axes.list().rank() != base.rank()) {
         fail<ShapeError>(
@@ -95,10 +119,10 @@ inline Layout expand_layout(const Layout& base, Index signed_axis) {
 namespace xg::detail::inline XGRAD_ISA {
 
 template <class A, class Arrange>
-auto view(const char* op, A&& x, Arrange arrange) {
+auto view(const char* op, std::span<const Index> arguments, A&& x, Arrange arrange) {
     using C = Common<A>;
     return wrap<typename C::Result>(view_of<typename C::T, typename C::Device>(
-        op, capture<typename C::T, typename C::Device>(std::forward<A>(x)), arrange));
+        op, arguments, capture<typename C::T, typename C::Device>(std::forward<A>(x)), arrange));
 }
 
 // These do not depend on the operand's type, so that each is compiled once.
@@ -106,19 +130,16 @@ auto view(const char* op, A&& x, Arrange arrange) {
 template <class T, class Device>
 [[gnu::noinline]] Handle reshape_handle(Handle base, const Shape& shape) {
     const Layout layout = dense_layout(infer_shape(base.value->layout, shape));
-    base.value = contiguous<T, Device>(*base.value);
-    return view_of<T, Device>("reshape", std::move(base),
-                              [&](const Layout& /*dense*/) { return layout; });
+    const ArrayRef original = std::exchange(base.value, contiguous<T, Device>(*base.value));
+    return view_of<T, Device>(
+        "reshape", shape, std::move(base), [&](const Layout& /*dense*/) { return layout; },
+        original.get());
 }
 
 template <class T, class Device>
-[[gnu::noinline]] Handle slice_handle(const char* op, Handle base, Index signed_axis, Bound begin,
-                                      Bound end, Index step) {
-    const Layout& whole = base.value->layout;
-    const std::size_t axis = resolve_axis(op, signed_axis, whole.rank());
-    const Range range = resolve_range(op, whole.extent(axis), begin.value, end.value, step);
-    return view_of<T, Device>(op, std::move(base),
-                              [&](const Layout& from) { return slice_layout(from, axis, range); });
+[[gnu::noinline]] Handle slice_handle(Handle base, const Slicing& slicing) {
+    return view_of<T, Device>("slice", slicing, std::move(base),
+                              [&](const Layout& from) { return slice_layout(from, slicing); });
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA
@@ -137,13 +158,13 @@ auto reshape(A&& x, const Shape& shape) {
 /// All axes in reverse order.
 template <detail::ArrayLike A>
 auto transpose(A&& x) {
-    return detail::view("transpose", std::forward<A>(x), detail::reverse_layout);
+    return detail::view("transpose", {}, std::forward<A>(x), detail::reverse_layout);
 }
 
 /// Axis i of the result is axis `axes[i]` of `x`.
 template <detail::ArrayLike A>
 auto transpose(A&& x, const detail::Axes& axes) {
-    return detail::view("transpose", std::forward<A>(x),
+    return detail::view("transpose", axes.list(), std::forward<A>(x),
                         [&](const detail::Layout& base) { return permute_layout(base, axes); });
 }
 
@@ -153,8 +174,8 @@ auto slice(A&& x, detail::Integer axis, detail::Bound begin, detail::Bound end,
            detail::Integer step = 1) {
     using C = detail::Common<A>;
     return detail::wrap<typename C::Result>(detail::slice_handle<typename C::T, typename C::Device>(
-        "slice", detail::capture<typename C::T, typename C::Device>(std::forward<A>(x)), axis,
-        begin, end, step));
+        detail::capture<typename C::T, typename C::Device>(std::forward<A>(x)),
+        detail::slicing(axis, begin, end, step)));
 }
 
 /// The elements along an axis in reverse order.
@@ -167,27 +188,22 @@ auto flip(A&& x, detail::Integer axis) {
 /// Drops an axis. `ShapeError` unless its extent is 1.
 template <detail::ArrayLike A>
 auto squeeze(A&& x, detail::Integer axis) {
-    return detail::view("squeeze", std::forward<A>(x),
+    return detail::view("squeeze", std::array<detail::Index, 1>{axis}, std::forward<A>(x),
                         [&](const detail::Layout& base) { return squeeze_layout(base, axis); });
 }
 
 /// Inserts an axis of extent 1, which is `axis` of the result.
 template <detail::ArrayLike A>
 auto expand_dims(A&& x, detail::Integer axis) {
-    return detail::view("expand_dims", std::forward<A>(x),
+    return detail::view("expand_dims", std::array<detail::Index, 1>{axis}, std::forward<A>(x),
                         [&](const detail::Layout& base) { return expand_layout(base, axis); });
 }
 
 /// `x` repeated to fill `shape`. `ShapeError` if it does not broadcast to it.
 template <detail::ArrayLike A>
 auto broadcast_to(A&& x, const Shape& shape) {
-    detail::checked_size("broadcast_to", shape);
-    return detail::view("broadcast_to", std::forward<A>(x), [&](const detail::Layout& base) {
-        if (!detail::broadcasts_to(base.shape, shape)) {
-            detail::fail<ShapeError>(
-                {"broadcast_to: ", base.shape, " does not broadcast to ", shape});
-        }
-        return broadcast_layout(base, shape);
+    return detail::view("broadcast_to", shape, std::forward<A>(x), [&](const detail::Layout& base) {
+        return broadcast_to_layout(base, shape);
     });
 }
 

@@ -25,18 +25,15 @@ struct AdamWOptions {
 
 namespace xg::detail::inline XGRAD_ISA {
 
-struct AdamState {
-    ArrayRef mean;
-    ArrayRef mean_square;
-    std::int64_t steps = 0;
-};
-
 template <class T, class Device, class Options>
-class BasicAdam : public Optimizer<T, Device, Options, AdamState> {
+class BasicAdam : public Optimizer<T, Device, Options> {
     static constexpr bool decoupled = std::same_as<Options, optim::AdamWOptions>;
-    static constexpr std::string_view name = decoupled ? "AdamW" : "Adam";
 
 public:
+    /// As a saved optimiser's file has them.
+    static constexpr std::string_view name = decoupled ? "AdamW" : "Adam";
+    static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
+
     explicit BasicAdam(Parameters<T, Device> parameters, const Options& options = {})
         : BasicAdam::Optimizer(name, std::move(parameters), options) {
         require_option(name, "beta1", options.beta1, 1);
@@ -48,10 +45,10 @@ public:
     void step() {
         using P = Pack<T>;
         const Options o = this->options();
-        this->update([&](AdamState& state, const Leaf& leaf, T* values) {
-            T* mean = moment<T, Device>(state.mean, leaf.shape);
-            T* mean_square = moment<T, Device>(state.mean_square, leaf.shape);
-            const auto steps = static_cast<double>(++state.steps);
+        this->update([&](History& history, const Leaf& leaf, T* values) {
+            T* mean = moment<T, Device>(history.moments[0], leaf.shape);
+            T* mean_square = moment<T, Device>(history.moments[1], leaf.shape);
+            const auto steps = static_cast<double>(++history.steps);
             const double rate = o.lr / (1 - std::pow(o.beta1, steps));
             const double unbias = 1 / std::sqrt(1 - std::pow(o.beta2, steps));
             const auto rule = [=](P g, P& w, P& m, P& v) {

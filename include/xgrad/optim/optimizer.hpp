@@ -61,8 +61,13 @@ Pack<T> flush_tiny(Pack<T> x) {
     return math::where(math::abs(x) < std::numeric_limits<T>::min(), 0, x);
 }
 
-/// `State` is what the optimiser remembers about each leaf.
-template <class T, class Device, class Options, class State>
+/// What an optimiser remembers about one leaf. Its moments are null until its first step.
+struct History {
+    std::array<ArrayRef, 2> moments;
+    std::int64_t steps = 0;
+};
+
+template <class T, class Device, class Options>
 class Optimizer {
 public:
     /// Resets the gradient of every parameter.
@@ -81,7 +86,7 @@ public:
 
 protected:
     Optimizer(std::string_view name, Parameters<T, Device> parameters, const Options& options)
-        : parameters_(std::move(parameters)), options_(options), states_(parameters_.size()) {
+        : parameters_(std::move(parameters)), options_(options), parts_(parameters_.size()) {
         require_option(name, "lr", options.lr);
         require_option(name, "weight_decay", options.weight_decay);
         for (const auto& entry : parameters_) {
@@ -92,19 +97,23 @@ protected:
         }
     }
 
-    /// Calls `f(state, leaf, values)` for every leaf that takes a step.
+    /// Calls `f(history, leaf, values)` for every leaf that takes a step.
     template <class F>
     void update(F f) {
+        require_no_tracer("An optimiser's step",
+                          "a Function only computes its result; train outside it");
         for_each_trained(parameters_, [&](std::size_t position, Leaf& leaf) {
-            f(states_[position], leaf, unshare<T, Device>(leaf.value));
+            f(parts_[position], leaf, unshare<T, Device>(leaf.value));
             ++leaf.version;
         });
     }
 
 private:
+    friend Access;
+
     Parameters<T, Device> parameters_;
     Options options_;
-    std::vector<State> states_;
+    std::vector<History> parts_;  // for each parameter
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

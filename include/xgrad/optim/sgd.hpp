@@ -18,11 +18,15 @@ namespace xg::optim::inline XGRAD_ISA {
 
 /// As torch.optim.SGD. `NumericError` for a negative option.
 template <class T, class Device = Cpu>
-class Sgd : public detail::Optimizer<T, Device, SgdOptions, detail::ArrayRef> {
+class Sgd : public detail::Optimizer<T, Device, SgdOptions> {
 public:
+    /// As a saved optimiser's file has them.
+    static constexpr std::string_view name = "Sgd";
+    static constexpr std::array moment_names{"momentum_buffer"};
+
     explicit Sgd(Parameters<T, Device> parameters, const SgdOptions& options = {})
-        : Sgd::Optimizer("Sgd", std::move(parameters), options) {
-        detail::require_option("Sgd", "momentum", options.momentum);
+        : Sgd::Optimizer(name, std::move(parameters), options) {
+        detail::require_option(name, "momentum", options.momentum);
     }
 
     /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
@@ -32,7 +36,7 @@ public:
         const auto decayed = [o](P g, P w) {
             return o.weight_decay == 0 ? g : g + o.weight_decay * w;
         };
-        this->update([&](detail::ArrayRef& velocity, const detail::Leaf& leaf, T* values) {
+        this->update([&](detail::History& history, const detail::Leaf& leaf, T* values) {
             const T* gradient = leaf.gradient.array->data<const T>();
             if (o.momentum == 0) {
                 detail::update_in_place(
@@ -47,7 +51,8 @@ public:
                     v = detail::flush_tiny(o.momentum * v + g);
                     w -= o.lr * (o.nesterov ? g + o.momentum * v : v);
                 },
-                gradient, values, detail::moment<T, Device>(velocity, leaf.shape));
+                gradient, values, detail::moment<T, Device>(history.moments[0], leaf.shape));
+            ++history.steps;
         });
     }
 };

@@ -1,0 +1,174 @@
+// A Function in a safetensors file, as docs/files.md specifies it.
+#pragma once
+
+#include <xgrad/function/rebuild.hpp>
+#include <xgrad/io/parameters.hpp>
+#include <xgrad/io/state_json.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+inline constexpr Index function_format_version = 1;
+inline constexpr const char* function_key = "xgrad.function";
+
+inline std::string constant_tensor(std::size_t step) {
+    return join({reserved_prefix, "constant.", step});
+}
+
+template <class Json>
+Json json_node(const Step& step) {
+    Json node{{"op", step.op}, {"dtype", dtype_name(step.dtype)}, {"inputs", step.inputs}};
+    if (step.outputs != 1) {
+        node["outputs"] = step.outputs;
+    }
+    if (!step.state.empty()) {
+        node["state"] = json_of<Json>(step.state);
+    }
+    return node;
+}
+
+template <class T, class Device, class Json = JsonFor<T>>
+Contents function_contents(const Graph& graph, const Parameters<T, Device>& parameters,
+                           const Metadata& metadata) {
+    Contents contents = contents_of(parameters, metadata);
+    Json json{{"version", function_format_version},
+              {"dtype", dtype_name(graph.dtype)},
+              {"arguments", Json::array()},
+              {"parameters", Json::array()},
+              {"nodes", Json::array()},
+              {"output", graph.output}};
+    for (const Argument& argument : graph.arguments) {
+        json["arguments"].push_back({{"name", argument.name},
+                                     {"dtype", dtype_name(graph.dtype_of(argument))},
+                                     {"shape", json_of<Json>(argument.shape)},
+                                     {"sizes", argument.sizes}});
+    }
+    const std::vector<std::size_t> firsts = first_positions(parameters);
+    for (const auto& [name, var] : parameters) {
+        const std::size_t position = json["parameters"].size();
+        json["parameters"].push_back(firsts[position] == position
+                                         ? Json{{"name", name}, {"frozen", !var.requires_grad()}}
+                                         : Json{{"name", name}, {"same_as", firsts[position]}});
+    }
+    for (const Step& step : graph.steps) {
+        if (step.constant) {
+            contents.arrays.emplace_back(constant_tensor(json["nodes"].size()), step.constant);
+        }
+        json["nodes"].push_back(json_node<Json>(step));
+    }
+    contents.metadata[function_key] = dump_json(json);
+    return contents;
+}
+
+template <class T, class Device, class Json = JsonFor<T>>
+class FunctionReader {
+public:
+    Graph graph{dtype_of<T>};
+    Parameters<T, Device> parameters;
+
+    FunctionReader(const TensorTable& table, const UserOps<Device>& user_ops)
+        : table_(table), user_ops_(user_ops) {
+        if (!table.metadata.contains(function_key)) {
+            fail<FormatError>(
+                {"it holds tensors but no function; read them with xg::load or xg::Safetensors"});
+        }
+        const Json json = parse_json<Json>(table.metadata.at(function_key), "the function");
+        const Field saved(json, "function");
+        saved.require_version(function_format_version);
+        if (const Dtype dtype = read_dtype(saved); dtype != graph.dtype) {
+            fail<FormatError>({"it holds a function of ", dtype_name(dtype), ", not of ",
+                               dtype_name(graph.dtype)});
+        }
+        const auto nodes = saved["nodes"].items(max_function_steps);
+        for (const Field<Json>& argument : saved["arguments"].items(max_function_arguments)) {
+            read_argument(argument);
+        }
+        require_arguments(graph.arguments);
+        for (const Field<Json>& parameter : saved["parameters"].items(max_function_parameters)) {
+            read_parameter(parameter);
+        }
+        for (const Field<Json>& node : nodes) {
+            read_node(node);
+        }
+        graph.output =
+            static_cast<std::size_t>(saved["output"].integer(0, std::ssize(dtypes_) - 1));
+        saved["output"].require(dtypes_[graph.output] == graph.dtype, "of the function's dtype");
+        graph.finish();
+        assign_values(parameters, read_values(table, parameters));
+    }
+
+private:
+    static Dtype read_dtype(const Field<Json>& owner) {
+        const std::string& name = owner["dtype"].text();
+        const Dtype dtype = name == "float32"   ? Dtype::float32
+                            : name == "float64" ? Dtype::float64
+                                                : Dtype::int64;
+        owner["dtype"].require(name == dtype_name(dtype), "float32, float64 or int64");
+        return dtype;
+    }
+
+    void read_argument(const Field<Json>& saved) {
+        dtypes_.push_back(read_dtype(saved));
+        saved["dtype"].require(dtypes_.back() == graph.dtype || dtypes_.back() == Dtype::int64,
+                               "the function's, or int64");
+        const Shape sizes = saved["sizes"].shape();
+        saved["sizes"].require(sizes.size() == 2, "two extents");
+        graph.arguments.push_back({saved["name"].text(),
+                                   saved["shape"].shape(dynamic),
+                                   dtypes_.back() == Dtype::int64,
+                                   {sizes[0], sizes[1]}});
+    }
+
+    /// The leaf starts as a broadcast zero, which takes no memory; its value comes last.
+    void read_parameter(const Field<Json>& saved) {
+        const std::string& name = saved["name"].text();
+        if (saved.has("same_as")) {
+            parameters.add(name,
+                           parameters[saved["same_as"].integer(0, std::ssize(parameters) - 1)]);
+        } else {
+            parameters.add(
+                name, Var<T, Device>(xg::broadcast_to(zeros<T, Device>({}), table_[name].shape)));
+            parameters[-1].set_requires_grad(!saved["frozen"].boolean());
+        }
+        graph.parameters.push_back(parameters[-1].shape());
+        dtypes_.push_back(graph.dtype);
+    }
+
+    void read_node(const Field<Json>& saved) {
+        Step step{saved["op"].text(), read_dtype(saved)};
+        std::string signature;
+        for (const Field<Json>& input : saved["inputs"].items(max_function_steps)) {
+            step.inputs.push_back(static_cast<std::size_t>(input.integer()));
+            input.require(step.inputs.back() < dtypes_.size(),
+                          "an earlier value: the graph is cyclic, out of order or incomplete");
+            signature += dtypes_[step.inputs.back()] == Dtype::int64 ? 'i' : 'x';
+        }
+        step.outputs = saved.has("outputs")
+                           ? static_cast<std::size_t>(saved["outputs"].integer(1, max_step_outputs))
+                           : 1;
+        step.state = saved.has("state") ? state_of(saved["state"]) : State();
+        try {
+            with_type(step.dtype, [&]<class U>(U /*type*/) {
+                if (step.op == "constant") {
+                    step.constant =
+                        handle_of(read_tensor<U>(table_, constant_tensor(graph.steps.size())))
+                            .value;
+                }
+                step.action = rebuild_action<U>(step, signature, user_ops_);
+            });
+        } catch (const Error& error) {
+            fail<FormatError>({"node ", graph.steps.size(), " (", step.op, "): ", error.what()});
+        }
+        dtypes_.insert(dtypes_.end(), step.outputs, step.dtype);
+        if (dtypes_.size() > graph.sources() + max_function_steps) {
+            fail<FormatError>(
+                {"its nodes have more outputs than the limit of ", max_function_steps});
+        }
+        graph.steps.push_back(std::move(step));
+    }
+
+    const TensorTable& table_;
+    const UserOps<Device>& user_ops_;
+    std::vector<Dtype> dtypes_;  // of the values so far
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

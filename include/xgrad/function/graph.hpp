@@ -1,0 +1,228 @@
+// Graph: a function as a list of steps, which can be checked and run without its source.
+#pragma once
+
+#include <xgrad/core/state.hpp>
+#include <xgrad/graph/node.hpp>
+
+#include <array>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace xg {
+
+/// An extent that may differ from call to call.
+inline constexpr std::int64_t dynamic = -1;
+
+/// One argument of a Function.
+struct Argument {
+    std::string name;
+    Shape shape;
+    bool is_indices = false;
+    /// Two extents at which the function works, for all of this argument's dynamic axes.
+    std::array<std::int64_t, 2> sizes{};
+};
+
+}  // namespace xg
+
+namespace xg::detail::inline XGRAD_ISA {
+
+inline constexpr std::size_t max_function_steps = std::size_t{1} << 18;
+inline constexpr std::size_t max_function_parameters = std::size_t{1} << 14;
+inline constexpr std::size_t max_function_arguments = 256;
+inline constexpr std::size_t max_step_outputs = 64;
+inline constexpr Index max_trace_size = Index{1} << 30;
+
+/// Starts the saved name of a user's op.
+inline constexpr std::string_view custom_prefix = "user:";
+
+struct Type {
+    Dtype dtype;
+    Shape shape;
+};
+
+inline void require_dtype(std::string_view op, std::size_t input, Dtype want, Dtype got) {
+    if (want != got) {
+        fail<ShapeError>(
+            {op, ": input ", input, " must be ", dtype_name(want), ", got ", dtype_name(got)});
+    }
+}
+
+/// What a step does. It is immutable, and shared by the copies of a Function.
+class Action {
+public:
+    Action() = default;
+    Action(const Action&) = delete;
+    Action& operator=(const Action&) = delete;
+    virtual ~Action() = default;
+
+    /// Checks the inputs' number, types and shapes. Nothing of their size is allocated.
+    virtual Shape output_shape(std::span<const Type> inputs, std::size_t output) const = 0;
+
+    /// May take the inputs' contents.
+    virtual void run(std::span<Handle> inputs, std::span<Handle> outputs) const = 0;
+
+    /// The step as a formula in the names of its inputs, or nothing if a plain call says it all.
+    virtual std::string formula(std::span<const std::string> /*inputs*/) const { return {}; }
+};
+
+/// All but `action` is what a file holds, and is enough to make that again.
+struct Step {
+    std::string op;
+    Dtype dtype{};  // of the outputs
+    std::vector<std::size_t> inputs{};
+    std::size_t outputs = 1;
+    State state{};
+    ArrayRef constant{};  // row-major
+    std::shared_ptr<const Action> action{};
+};
+
+/// Values are numbered in order: the arguments, the parameters, then each step's outputs.
+struct Graph {
+    Dtype dtype{};
+    std::vector<Argument> arguments{};
+    std::vector<Shape> parameters{};
+    std::vector<Step> steps{};
+    std::size_t output = 0;
+
+    // These two come from `finish`.
+    std::vector<Type> types{};             // with `dynamic` for each extent that varies
+    std::vector<std::size_t> last_uses{};  // the step after which a value can go
+
+    std::size_t sources() const { return arguments.size() + parameters.size(); }
+
+    Dtype dtype_of(const Argument& argument) const {
+        return argument.is_indices ? Dtype::int64 : dtype;
+    }
+
+    /// The arguments' shapes, with `size(argument, n)` for the nth dynamic axis of them all.
+    template <class Size>
+    std::vector<Shape> argument_shapes(Size size) const {
+        std::vector<Shape> shapes;
+        std::size_t count = 0;
+        for (const Argument& argument : arguments) {
+            Shape& shape = shapes.emplace_back();
+            for (const Index extent : argument.shape) {
+                shape.push_back(extent == dynamic ? size(argument, count++) : extent);
+            }
+        }
+        return shapes;
+    }
+
+    /// The arguments' shapes at the first or second of their `sizes`.
+    std::vector<Shape> example(std::size_t which) const {
+        return argument_shapes(
+            [&](const Argument& a, std::size_t /*n*/) { return a.sizes.at(which); });
+    }
+
+    /// The type of every value. Throws what running the steps would throw about shapes.
+    std::vector<Type> infer(std::span<const Shape> shapes) const {
+        std::vector<Type> result;
+        const auto add = [&](std::string_view what, Dtype type, const Shape& shape) {
+            checked_size(what, shape);
+            result.push_back({type, shape});
+        };
+        for (std::size_t i = 0; i < arguments.size(); ++i) {
+            add(arguments[i].name, dtype_of(arguments[i]), shapes[i]);
+        }
+        for (const Shape& shape : parameters) {
+            add("a parameter", dtype, shape);
+        }
+        std::vector<Type> inputs;
+        for (const Step& step : steps) {
+            inputs.clear();
+            for (const std::size_t input : step.inputs) {
+                inputs.push_back(result.at(input));
+            }
+            for (std::size_t k = 0; k < step.outputs; ++k) {
+                add(step.op, step.dtype, step.action->output_shape(inputs, k));
+            }
+        }
+        return result;
+    }
+
+    /// As `infer`, but empty where the function does not take these shapes.
+    std::vector<Type> try_infer(std::span<const Shape> shapes) const {
+        try {
+            return infer(shapes);
+        } catch (const Error&) {
+            return {};
+        }
+    }
+
+    /// Checks the steps at the arguments' `sizes`, and derives the rest.
+    void finish() {
+        types = infer(example(0));
+        mark_varying(infer(example(1)));
+        // A slice of fixed length is shorter than that for a small enough argument.
+        mark_varying(
+            try_infer(argument_shapes([](const Argument& /*a*/, std::size_t /*n*/) { return 1; })));
+        mark_varying(try_infer(argument_shapes(
+            [](const Argument& a, std::size_t /*n*/) { return a.sizes[1] << 12; })));
+        last_uses.assign(types.size(), 0);
+        for (std::size_t at = 0, value = sources(); at < steps.size();
+             value += steps[at++].outputs) {
+            std::fill_n(&last_uses[value], steps[at].outputs, at);
+            for (const std::size_t input : steps[at].inputs) {
+                last_uses[input] = at;
+            }
+        }
+        last_uses.at(output) = steps.size();
+    }
+
+    /// The output, from the arguments and parameters.
+    Handle run(PoolVector<Handle> values) const {
+        values.resize(types.size());
+        PoolVector<Handle> inputs;
+        for (std::size_t at = 0, value = sources(); at < steps.size();
+             value += steps[at++].outputs) {
+            const Step& step = steps[at];
+            for (const std::size_t input : step.inputs) {
+                inputs.push_back(values[input]);
+            }
+            for (const std::size_t input : step.inputs) {
+                if (last_uses[input] == at) {
+                    values[input] = {};
+                }
+            }
+            step.action->run(inputs, {&values[value], step.outputs});
+            inputs.clear();
+        }
+        return std::move(values[output]);
+    }
+
+private:
+    void mark_varying(const std::vector<Type>& others) {
+        for (std::size_t value = 0; value < others.size(); ++value) {
+            Shape& shape = types[value].shape;
+            require_shape("Function", "a result's rank", {shape.rank()},
+                          {others[value].shape.rank()});
+            for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+                shape[axis] = shape[axis] == others[value].shape[axis] ? shape[axis] : dynamic;
+            }
+        }
+    }
+};
+
+/// `GraphError` or `ShapeError` unless these can be the arguments of a Function.
+inline void require_arguments(std::span<const Argument> arguments) {
+    for (const Argument& argument : arguments) {
+        const auto same_name = [&](const Argument& other) { return other.name == argument.name; };
+        if (argument.name.empty() ||
+            std::count_if(arguments.begin(), arguments.end(), same_name) > 1) {
+            fail<GraphError>({"each argument needs a name of its own, got '", argument.name, "'"});
+        }
+        if (std::any_of(argument.shape.begin(), argument.shape.end(),
+                        [](Index extent) { return extent < dynamic; })) {
+            fail<ShapeError>({"the extents of ", argument.name,
+                              " must be xg::dynamic or not negative, got ", argument.shape});
+        }
+        const auto [low, high] = std::minmax(argument.sizes[0], argument.sizes[1]);
+        if (low < 2 || low == high || high > max_trace_size) {
+            fail<ShapeError>({"the sizes of ", argument.name, " must differ and be from 2 to ",
+                              max_trace_size, ", got ", Shape(argument.sizes)});
+        }
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,245 @@
+// Recorder: turns one run of a function into a Graph.
+#pragma once
+
+#include <xgrad/function/op_step.hpp>
+#include <xgrad/function/statement_step.hpp>
+#include <xgrad/function/unary_steps.hpp>
+
+#include <map>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// It knows a value by its array, which it keeps alive and marks as `traced`. An op whose inputs
+/// are all unmarked is not recorded, and its result becomes a constant if it is ever used.
+template <class Device>
+class Recorder final : public GraphTracer {
+public:
+    /// Records into a graph that has no steps yet, until it is destroyed.
+    explicit Recorder(Graph& graph) : graph_(graph) {}
+    Recorder(const Recorder&) = delete;
+    Recorder& operator=(const Recorder&) = delete;
+    ~Recorder() {
+        for (const Handle& value : values_) {
+            if (value.value->traced) {
+                value.value->traced = false;
+            }
+        }
+    }
+
+    /// The next argument or parameter, as the function is to see it.
+    Handle source(const ArrayRef& array, const Leaf* parameter = nullptr) {
+        const std::size_t number = values_.size();
+        Handle handle{with_type(array->dtype, [&]<class T>(T /*type*/) {
+            return make_view<T>(*array, array->layout);
+        })};
+        if (array->dtype != Dtype::int64) {
+            handle.node = upcast(Node::make<Source>(0, array->shape()));
+        }
+        define(handle);
+        if (parameter != nullptr) {
+            parameters_.emplace(parameter, number);
+        }
+        return handle;
+    }
+
+    /// Ends the graph at `result`, and drops the steps that it does not need.
+    void finish(const Handle& result) {
+        graph_.output = resolve(use_of(result), true);
+        std::vector<bool> needed(values_.size());
+        needed[graph_.output] = true;
+        std::vector<bool> kept(graph_.steps.size());
+        for (std::size_t at = kept.size(), value = values_.size(); at-- > 0;) {
+            for (std::size_t k = 0; k < graph_.steps[at].outputs; ++k) {
+                kept[at] = needed[--value] || kept[at];
+            }
+            for (const std::size_t input : graph_.steps[at].inputs) {
+                needed[input] = needed[input] || kept[at];
+            }
+        }
+        keep_steps(kept);
+    }
+
+    const Handle* stand_in(const Leaf& leaf) const override {
+        const auto found = parameters_.find(&leaf);
+        return found != parameters_.end() ? &values_[found->second] : nullptr;
+    }
+
+    void unary(std::string_view op, std::span<const Index> arguments, Use input,
+               Use output) override {
+        const std::array inputs{handle_from(input)};
+        const std::array outputs{handle_from(output)};
+        record(inputs, outputs,
+               [&] { return unary_step<Device>(op, output.value->dtype, arguments); });
+    }
+
+    void statement(const Kernels<float>& kernels, const Reduce<float>* reduce,
+                   std::span<const Slot> operands, const Handle& result) override {
+        record_statement(kernels, reduce, operands, result);
+    }
+    void statement(const Kernels<double>& kernels, const Reduce<double>* reduce,
+                   std::span<const Slot> operands, const Handle& result) override {
+        record_statement(kernels, reduce, operands, result);
+    }
+
+    void op(std::shared_ptr<const Op<float>> op, std::span<const Handle> inputs,
+            std::span<const Handle> outputs) override {
+        record(inputs, outputs, [&] { return op_step(op, outputs.size()); });
+    }
+    void op(std::shared_ptr<const Op<double>> op, std::span<const Handle> inputs,
+            std::span<const Handle> outputs) override {
+        record(inputs, outputs, [&] { return op_step(op, outputs.size()); });
+    }
+    void op(std::shared_ptr<const Op<std::int64_t>> op, std::span<const Handle> inputs,
+            std::span<const Handle> outputs) override {
+        record(inputs, outputs, [&] { return op_step(op, outputs.size()); });
+    }
+
+private:
+    /// Gives a node to all that is computed from a source, so that a use without it shows a detach.
+    struct Source final : Node {
+        explicit Source(const Shape& extents) : Node(Role::computed, extents) {}
+        std::string name() const override { return "a traced argument"; }
+    };
+
+    static Handle handle_from(Use use) {
+        return {ArrayRef::share(use.value),
+                NodeRef::share(static_cast<Node*>(const_cast<void*>(use.node)))};
+    }
+
+    void define(const Handle& value) {
+        numbers_[value.value.get()] = values_.size();
+        values_.push_back(value);
+        value.value->traced = true;
+    }
+
+    template <class T>
+    void record_statement(const Kernels<T>& kernels, const Reduce<T>* reduce,
+                          std::span<const Slot> operands, const Handle& result) {
+        Recipe<T> recipe{{kernels.program.begin(), kernels.program.end()}, {}};
+        std::vector<Handle> inputs;
+        std::size_t rank = 0;
+        for (const Slot& slot : operands) {
+            recipe.operands.push_back(slot.value == nullptr ? std::optional(slot.number)
+                                                            : std::nullopt);
+            if (slot.value != nullptr) {
+                inputs.push_back(handle_from({slot.value, slot.node}));
+                rank = std::max(rank, slot.value->layout.rank());
+            }
+        }
+        if (reduce != nullptr) {
+            recipe.reducer = reduce->reducer;
+            recipe.over = {reduce->axes, reduce->shape.rank() == rank};
+        }
+        record(inputs, {&result, 1}, [&] {
+            for (const OpInfo<T>* op : kernels.program) {
+                if (op != nullptr && op->custom &&
+                    customs_.emplace(std::pair(token_of(*op), dtype_of<T>), op).first->second !=
+                        op) {
+                    fail<GraphError>({"trace_function: two different ops are named '", op->name,
+                                      "'; rename one"});
+                }
+            }
+            return statement_step<T, Device>(recipe);
+        });
+    }
+
+    template <class Make>
+    void record(std::span<const Handle> inputs, std::span<const Handle> outputs, Make make) {
+        bool depends = false;
+        for (const Handle& input : inputs) {
+            require_known(use_of(input));
+            depends = depends || input.value->traced;
+        }
+        if (!depends) {
+            return;
+        }
+        Step step = make();
+        // An op that was given nodes but recorded none ran under NoGrad, or for its value alone.
+        const bool passes = outputs[0].node || step.dtype == Dtype::int64;
+        for (const Handle& input : inputs) {
+            step.inputs.push_back(resolve(use_of(input), passes));
+        }
+        graph_.steps.push_back(std::move(step));
+        for (const Handle& output : outputs) {
+            define(output);
+        }
+    }
+
+    static void require_known(Use use) {
+        const auto* node = static_cast<const Node*>(use.node);
+        if (node != nullptr && node->scope != modes.scope) {
+            fail<GraphError>(
+                {"trace_function: the function uses a Var of shape ", node->shape,
+                 node->role == Node::Role::leaf
+                     ? " that is a leaf but not one of its parameters; add it to them"
+                     : " that was computed outside it; compute it inside from the parameters",
+                 ", or use xg::detach to bake in its value"});
+        }
+    }
+
+    /// The number of the value behind a use.
+    std::size_t resolve(Use use, bool passes_gradient) {
+        require_known(use);
+        if (!use.value->traced) {
+            return constant(*use.value);
+        }
+        const auto found = numbers_.find(use.value);
+        if (found == numbers_.end()) {
+            fail<GraphError>(
+                {"trace_function: the function uses a value from another thread's trace"});
+        }
+        const Handle value = values_[found->second];
+        if (!value.node || (passes_gradient && use.node == value.node.get())) {
+            return found->second;
+        }
+        const auto [detached, is_new] = detached_.emplace(found->second, values_.size());
+        if (is_new) {
+            graph_.steps.push_back(unary_step<Device>("detach", value.value->dtype, {}));
+            graph_.steps.back().inputs = {found->second};
+            values_.push_back({value.value});
+        }
+        return detached->second;
+    }
+
+    std::size_t constant(Array& array) {
+        const auto [number, is_new] = numbers_.emplace(&array, values_.size());
+        if (is_new) {
+            const bool whole = array.owner == nullptr && !array.borrowed;
+            graph_.steps.push_back(constant_step(
+                whole ? ArrayRef::share(&array) : with_type(array.dtype, [&]<class T>(T /*type*/) {
+                    return clone<T, Device>(array);
+                })));
+            values_.push_back({ArrayRef::share(&array)});
+        }
+        return number->second;
+    }
+
+    void keep_steps(const std::vector<bool>& kept) {
+        std::vector<std::size_t> renumbered(graph_.sources());
+        std::iota(renumbered.begin(), renumbered.end(), 0);
+        std::vector<Step> steps = std::exchange(graph_.steps, {});
+        for (std::size_t at = 0, next = graph_.sources(); at < steps.size(); ++at) {
+            for (std::size_t k = 0; k < steps[at].outputs; ++k) {
+                renumbered.push_back(kept[at] ? next++ : 0);
+            }
+            if (kept[at]) {
+                for (std::size_t& input : steps[at].inputs) {
+                    input = renumbered[input];
+                }
+                graph_.steps.push_back(std::move(steps[at]));
+            }
+        }
+        graph_.output = renumbered[graph_.output];
+    }
+
+    Graph& graph_;
+    std::vector<Handle> values_;
+    std::map<const Array*, std::size_t> numbers_;
+    std::map<const Leaf*, std::size_t> parameters_;
+    std::map<std::size_t, std::size_t> detached_;
+    std::map<std::pair<std::string, Dtype>, const void*> customs_;
+    Override<Tracer*> installed_{tracer, this};
+    Override<Modes> modes_{modes, {.recording = true, .detecting = false, .scope = new_scope()}};
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -1,0 +1,277 @@
+// trace_function: runs code at several sizes, and keeps its graph if that is the same each time.
+#pragma once
+
+#include <xgrad/core/random.hpp>
+#include <xgrad/function/function.hpp>
+#include <xgrad/function/recorder.hpp>
+
+namespace xg {
+
+/// An argument of a traced function, which receives it as a `const Var<T>&`.
+struct Input {
+    std::string name;
+    Shape shape;  ///< extents, or `xg::dynamic`
+    /// The two extents at which its dynamic axes are traced.
+    std::array<std::int64_t, 2> sizes{5, 12};
+};
+
+/// As `Input`, received as `const Indices&`. It is traced with zeros.
+struct IndexInput {
+    std::string name;
+    Shape shape;
+    std::array<std::int64_t, 2> sizes{5, 12};
+};
+
+}  // namespace xg
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class V>
+bool same_entry(const V& a, const V& b) {
+    if constexpr (std::same_as<V, double>) {
+        return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b);
+    } else if constexpr (std::same_as<V, std::vector<double>>) {
+        return std::equal(a.begin(), a.end(), b.begin(), b.end(), same_entry<double>);
+    } else {
+        return a == b;
+    }
+}
+
+/// Unlike `==` on States, this takes a NaN for equal to itself.
+inline bool same_step(const Step& a, const Step& b) {
+    const auto same = [](const auto& x, const auto& y) {
+        return x.first == y.first && x.second.index() == y.second.index() &&
+               std::visit([&]<class V>(
+                              const V& value) { return same_entry(value, std::get<V>(y.second)); },
+                          x.second);
+    };
+    return a.op == b.op && a.dtype == b.dtype && a.inputs == b.inputs && a.outputs == b.outputs &&
+           std::equal(a.state.begin(), a.state.end(), b.state.begin(), b.state.end(), same) &&
+           (!a.constant || same_bits(*a.constant, *b.constant));
+}
+
+template <class T, class Device>
+class Tracing {
+public:
+    using Code = std::function<Handle(std::span<Handle>)>;
+
+    Tracing(Code code, const Parameters<T, Device>& parameters, std::vector<Argument> arguments)
+        : code_(std::move(code)),
+          parameters_(parameters),
+          blank_{dtype_of<T>, std::move(arguments)} {
+        require_no_tracer("trace_function",
+                          "trace the inner function first; the outer may call it");
+        require_arguments(blank_.arguments);
+        require_within(blank_.arguments.size(), max_function_arguments, "arguments");
+        require_within(parameters.size(), max_function_parameters, "parameters");
+        for (const auto& entry : parameters) {
+            blank_.parameters.push_back(entry.var.shape());
+        }
+    }
+
+    Graph run() {
+        const std::vector<Shape> first = blank_.example(0);
+        Graph graph = record_explained(first);
+        require_same(graph, first, record_explained(blank_.example(1)), blank_.example(1));
+        vary_axes_apart(graph);
+        return graph;
+    }
+
+private:
+    static void require_within(std::size_t count, std::size_t limit, const char* what) {
+        if (count > limit) {
+            fail<GraphError>(
+                {"trace_function: ", count, " ", what, " are over the limit of ", limit});
+        }
+    }
+
+    /// Reals differ from run to run, so one that reaches the graph as a constant is noticed.
+    PoolVector<Handle> sources(std::span<const Shape> shapes) {
+        PoolVector<Handle> values;
+        for (std::size_t i = 0; i < shapes.size(); ++i) {
+            values.push_back(blank_.arguments[i].is_indices
+                                 ? handle_of(zeros<std::int64_t, Device>(shapes[i]))
+                                 : handle_of(uniform<T, Device>(shapes[i], 0.1, 0.9, rng_)));
+        }
+        for (const auto& entry : parameters_) {
+            values.push_back(handle_of(entry.var.value()));
+        }
+        return values;
+    }
+
+    Graph record(std::span<const Shape> shapes) {
+        PoolVector<Handle> values = sources(shapes);
+        Graph graph = blank_;
+        Recorder<Device> recorder(graph);
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            values[i] = recorder.source(
+                values[i].value,
+                i < shapes.size()
+                    ? nullptr
+                    : as_leaf(
+                          Access::parts(parameters_.begin()[i - shapes.size()].var).node.get()));
+        }
+        recorder.finish(code_(values));
+        std::size_t outputs = 0;
+        for (const Step& step : graph.steps) {
+            require_within(step.outputs, max_step_outputs, "outputs of one op");
+            require_within(step.inputs.size(), max_function_steps, "inputs of one op");
+            outputs += step.outputs;
+        }
+        require_within(outputs, max_function_steps, "nodes");
+        return graph;
+    }
+
+    Graph record_explained(std::span<const Shape> shapes) {
+        const auto explained = [&](const Error& error) {
+            return join({error.what(), " (in trace_function, at ", text_of(shapes),
+                         "; an Input's sizes set where its dynamic axes are traced)"});
+        };
+        try {
+            return record(shapes);
+        } catch (const ShapeError& error) {
+            throw ShapeError(explained(error));
+        } catch (const IndexError& error) {
+            throw IndexError(explained(error));
+        }
+    }
+
+    std::string text_of(std::span<const Shape> shapes) const {
+        std::string text;
+        for (std::size_t i = 0; i < shapes.size(); ++i) {
+            text += join({i > 0 ? ", " : "", blank_.arguments[i].name, " ", shapes[i]});
+        }
+        return text;
+    }
+
+    /// Throws unless `other` is the same as `graph`, which is then finished.
+    void require_same(Graph& graph, std::span<const Shape> shapes, Graph other,
+                      std::span<const Shape> other_shapes) {
+        const auto refuse = [&](const std::string& difference) {
+            fail<GraphError>({"trace_function: the graph differs between a run at (",
+                              text_of(shapes), ") and one at (", text_of(other_shapes),
+                              "): ", difference,
+                              ". A size or anything else that changes must not reach a constant, a "
+                              "loop or a branch: use mean, "
+                              "reshape with -1, zeros_like or broadcasting, pass it as an "
+                              "argument, or give the axis a fixed extent"});
+        };
+        const auto [a, b] = std::mismatch(graph.steps.begin(), graph.steps.end(),
+                                          other.steps.begin(), other.steps.end(), same_step);
+        if (a != graph.steps.end() || b != other.steps.end() || graph.output != other.output) {
+            const auto describe = [&](const Graph& own, auto step) {
+                return step == own.steps.end() ? join({"return %", own.output})
+                                               : Listing(own, parameters_.names()).formula(*step);
+            };
+            const std::string was = describe(graph, a);
+            const std::string is = describe(other, b);
+            refuse(was == is ? was + " changed its values" : was + " became " + is);
+        }
+        graph.finish();
+        const auto is_custom = [](const Step& step) { return step.op.starts_with(custom_prefix); };
+        if (std::any_of(graph.steps.begin(), graph.steps.end(), is_custom)) {
+            other.finish();
+            const Override<Modes> quiet(modes, {.recording = false});
+            const PoolVector<Handle> values = sources(other_shapes);
+            if (!same_bits(*contiguous<T, Device>(*graph.run(values).value),
+                           *contiguous<T, Device>(*other.run(values).value))) {
+                refuse(
+                    "an op of your own gives other results, by a setting that its state() leaves "
+                    "out");
+            }
+        }
+    }
+
+    /// While all dynamic axes grow together, `a.shape(0) / b.shape(0)` looks like a constant. So
+    /// each also grows with as few others as the graph allows.
+    void vary_axes_apart(Graph& graph) {
+        constexpr std::size_t most_searched = 10;
+        std::size_t count = 0;
+        blank_.argument_shapes([&](const Argument& /*a*/, std::size_t /*n*/) { return ++count; });
+        std::vector<std::vector<bool>> groups;
+        for (std::size_t size = 1; size < count && (size == 1 || count <= most_searched); ++size) {
+            std::vector<bool> group(count);
+            std::fill_n(group.begin(), size, true);
+            do {
+                groups.push_back(group);
+            } while (std::prev_permutation(group.begin(), group.end()));
+        }
+        std::vector<bool> varied(count);
+        for (const std::vector<bool>& group : groups) {
+            const auto shapes = blank_.argument_shapes(
+                [&](const Argument& a, std::size_t n) { return a.sizes.at(group[n] ? 1 : 0); });
+            if (std::equal(group.begin(), group.end(), varied.begin(), std::less_equal<>{}) ||
+                graph.try_infer(shapes).empty()) {
+                continue;
+            }
+            if (std::optional<Graph> other = try_record(shapes)) {
+                require_same(graph, blank_.example(0), std::move(*other), shapes);
+                std::transform(group.begin(), group.end(), varied.begin(), varied.begin(),
+                               std::logical_or<>{});
+            }
+        }
+    }
+
+    /// Nothing if the code itself refuses these shapes.
+    std::optional<Graph> try_record(std::span<const Shape> shapes) {
+        try {
+            return record(shapes);
+        } catch (const GraphError&) {
+            throw;
+        } catch (const std::exception&) {
+            return std::nullopt;
+        }
+    }
+
+    Code code_;
+    const Parameters<T, Device>& parameters_;
+    Graph blank_;
+    Rng rng_;
+};
+
+template <class A>
+concept IsInput = std::same_as<A, Input> || std::same_as<A, IndexInput>;
+
+template <class T, class Device, class A>
+using Received =
+    std::conditional_t<std::same_as<A, Input>, Var<T, Device>, Tensor<std::int64_t, Device>>;
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// The Function that `f` computes from `inputs` and `parameters`, whose leaves it shares. `f` is
+/// called at least twice. Tensors and frozen leaves that it captures become constants. `GraphError`
+/// if `f` reads a value that depends on an input or parameter, draws random numbers, uses another
+/// leaf, or does not do the same at every size.
+template <class T, class Device = Cpu, class F, detail::IsInput... Inputs>
+Function<T, Device> trace_function(F&& f,
+                                   const std::type_identity_t<Parameters<T, Device>>& parameters,
+                                   const Inputs&... inputs) {
+    const auto code = [&]<std::size_t... i>([[maybe_unused]] std::span<detail::Handle> values,
+                                            std::index_sequence<i...> /*positions*/) {
+        const std::tuple<detail::Received<T, Device, Inputs>...> received{
+            detail::wrap<detail::Received<T, Device, Inputs>>(values[i])...};
+        using Result = decltype(std::apply(f, received));
+        static_assert(
+            detail::Native<Result> && detail::OfType<Result, T>,
+            "a traced function must return one array of its own element type: use xg::cast<T>(x)");
+        return detail::capture<T, Device>(std::apply(f, received));
+    };
+    detail::Tracing<T, Device> tracing(
+        [&](std::span<detail::Handle> values) {
+            return code(values, std::index_sequence_for<Inputs...>{});
+        },
+        parameters,
+        {Argument{inputs.name, inputs.shape, std::same_as<Inputs, IndexInput>, inputs.sizes}...});
+    return detail::Access::make<Function<T, Device>>(std::make_shared<detail::Graph>(tracing.run()),
+                                                     parameters);
+}
+
+/// As above, without parameters.
+template <class T, class Device = Cpu, class F, detail::IsInput... Inputs>
+Function<T, Device> trace_function(F&& f, const Inputs&... inputs) {
+    return trace_function<T, Device>(std::forward<F>(f), Parameters<T, Device>(), inputs...);
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,152 @@
+// The steps that take at most one array: constants, views, and the ops that are no `Op`.
+#pragma once
+
+#include <xgrad/function/graph.hpp>
+#include <xgrad/ops/cast.hpp>
+#include <xgrad/ops/scan.hpp>
+#include <xgrad/ops/shape.hpp>
+
+#include <functional>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+class ConstantAction final : public Action {
+public:
+    explicit ConstantAction(ArrayRef value) : value_(std::move(value)) {}
+
+    Shape output_shape(std::span<const Type> inputs, std::size_t output) const override {
+        if (!inputs.empty() || output > 0) {
+            fail<ShapeError>({"constant: takes no input and has one output"});
+        }
+        return value_->shape();
+    }
+
+    void run(std::span<Handle> /*inputs*/, std::span<Handle> outputs) const override {
+        outputs[0] = {value_};
+    }
+
+private:
+    ArrayRef value_;
+};
+
+inline Step constant_step(const ArrayRef& value) {
+    return {.op = "constant",
+            .dtype = value->dtype,
+            .constant = value,
+            .action = std::make_shared<ConstantAction>(value)};
+}
+
+/// A view by name: how many integers it takes, and the layout that it makes of them.
+struct ViewKind {
+    static constexpr std::size_t any_count = max_rank + 1;
+
+    const char* op;
+    std::size_t count;
+    Layout (*arrange)(const Layout& base, const Shape& arguments);
+};
+
+inline constexpr std::array view_kinds{
+    ViewKind{"index", 1,
+             [](const Layout& base, const Shape& a) { return subscript_layout(base, a[0]); }},
+    ViewKind{"squeeze", 1,
+             [](const Layout& base, const Shape& a) { return squeeze_layout(base, a[0]); }},
+    ViewKind{"expand_dims", 1,
+             [](const Layout& base, const Shape& a) { return expand_layout(base, a[0]); }},
+    ViewKind{"slice", 4,
+             [](const Layout& base, const Shape& a) {
+                 return slice_layout(base, Slicing{a[0], a[1], a[2], a[3]});
+             }},
+    ViewKind{"broadcast_to", ViewKind::any_count, broadcast_to_layout},
+    ViewKind{"reshape", ViewKind::any_count,
+             [](const Layout& base, const Shape& a) { return dense_layout(infer_shape(base, a)); }},
+    ViewKind{"transpose", ViewKind::any_count,
+             [](const Layout& base, const Shape& a) {
+                 return a.empty() ? reverse_layout(base)
+                                  : permute_layout(base, Axes(std::span<const Index>(a)));
+             }},
+};
+
+template <class Device>
+class UnaryAction final : public Action {
+public:
+    /// `FormatError` if there is no such op, or it takes other arguments.
+    explicit UnaryAction(const Step& step) : op_(step.op), dtype_(step.dtype) {
+        if (step.state.contains("arguments")) {
+            arguments_ = step.state.get<std::vector<Index>>("arguments");
+        }
+        for (const ViewKind& kind : view_kinds) {
+            view_ = op_ == kind.op ? &kind : view_;
+        }
+        if (view_ == nullptr && op_ != "argmax" && op_ != "cast" && op_ != "detach" && !fills()) {
+            fail<FormatError>({"the op '", op_, "' is unknown to xgrad " XGRAD_VERSION});
+        }
+        const std::size_t count = view_ != nullptr ? view_->count : op_ == "argmax" ? 1 : 0;
+        if (count != ViewKind::any_count && count != arguments_.size()) {
+            fail<FormatError>({op_, " takes ", count, " arguments, got ", arguments_});
+        }
+    }
+
+    Shape output_shape(std::span<const Type> inputs, std::size_t output) const override {
+        if (inputs.size() != 1 || output > 0) {
+            fail<ShapeError>({op_, ": takes one input and has one output"});
+        }
+        const auto& [dtype, shape] = inputs[0];
+        if (op_ == "argmax") {
+            if (dtype_ != Dtype::int64) {
+                fail<ShapeError>({"argmax: its output must be int64"});
+            }
+            return argmax_shape(shape, arguments_[0]);
+        }
+        if (op_ != "cast") {
+            require_dtype(op_, 0, dtype_, dtype);
+        }
+        return view_ != nullptr ? view_->arrange(dense_layout(shape), arguments_).shape : shape;
+    }
+
+    void run(std::span<Handle> inputs, std::span<Handle> outputs) const override {
+        outputs[0] = with_type(inputs[0].value->dtype, [&]<class T>(T /*type*/) {
+            return apply_to<T>(std::move(inputs[0]));
+        });
+    }
+
+private:
+    bool fills() const { return op_ == "zeros_like" || op_ == "ones_like"; }
+
+    template <class T>
+    Handle apply_to(Handle x) const {
+        if (op_ == "reshape") {
+            return reshape_handle<T, Device>(std::move(x), arguments_);
+        }
+        if (view_ != nullptr) {
+            return view_of<T, Device>(view_->op, arguments_, std::move(x), [&](const Layout& base) {
+                return view_->arrange(base, arguments_);
+            });
+        }
+        if (op_ == "cast") {
+            return with_type(dtype_,
+                             [&]<class To>(To /*type*/) { return cast_handle<To, T, Device>(x); });
+        }
+        const auto value = wrap<Tensor<T, Device>>(std::move(x));
+        if (op_ == "argmax") {
+            return handle_of(positions_of_max(value, arguments_[0]));
+        }
+        return handle_of(fills() ? filled_like(op_, value, op_ == "ones_like" ? 1 : 0) : value);
+    }
+
+    std::string op_;
+    Dtype dtype_;
+    Shape arguments_;
+    const ViewKind* view_ = nullptr;
+};
+
+template <class Device>
+Step unary_step(std::string_view op, Dtype dtype, std::span<const Index> arguments) {
+    Step step{std::string(op), dtype};
+    if (!arguments.empty()) {
+        step.state.set("arguments", std::vector(arguments.begin(), arguments.end()));
+    }
+    step.action = std::make_shared<UnaryAction<Device>>(step);
+    return step;
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

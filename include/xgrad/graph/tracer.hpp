@@ -1,0 +1,45 @@
+// What the graph tells a running `trace_function`.
+#pragma once
+
+#include <xgrad/core/op.hpp>
+#include <xgrad/core/tracing.hpp>
+#include <xgrad/graph/node.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class T>
+struct Kernels;
+template <class T>
+struct Reduce;
+
+class GraphTracer : public Tracer {
+public:
+    /// What takes the place of a parameter in the trace; null for any other leaf.
+    virtual const Handle* stand_in(const Leaf& leaf) const = 0;
+
+    virtual void statement(const Kernels<float>& kernels, const Reduce<float>* reduce,
+                           std::span<const Slot> operands, const Handle& result) = 0;
+    virtual void statement(const Kernels<double>& kernels, const Reduce<double>* reduce,
+                           std::span<const Slot> operands, const Handle& result) = 0;
+
+    virtual void op(std::shared_ptr<const Op<float>> op, std::span<const Handle> inputs,
+                    std::span<const Handle> outputs) = 0;
+    virtual void op(std::shared_ptr<const Op<double>> op, std::span<const Handle> inputs,
+                    std::span<const Handle> outputs) = 0;
+    virtual void op(std::shared_ptr<const Op<std::int64_t>> op, std::span<const Handle> inputs,
+                    std::span<const Handle> outputs) = 0;
+
+protected:
+    ~GraphTracer() = default;
+};
+
+/// The thread's tracer, which must exist.
+inline GraphTracer& graph_tracer() {
+    return *static_cast<GraphTracer*>(tracer);
+}
+
+inline Use use_of(const Handle& handle) {
+    return {handle.value.get(), handle.node.get()};
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

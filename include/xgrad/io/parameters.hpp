@@ -1,0 +1,139 @@
+// Saving and loading Parameters.
+#pragma once
+
+#include <xgrad/graph/parameters.hpp>
+#include <xgrad/io/safetensors.hpp>
+
+#include <cstring>
+#include <set>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// Tensors and metadata whose names start with this are the library's own.
+inline constexpr std::string_view reserved_prefix = "xgrad.";
+
+template <class T, class Device>
+Contents contents_of(const Parameters<T, Device>& parameters, const Metadata& metadata) {
+    const auto require_free = [](const std::string& name) {
+        if (name.starts_with(reserved_prefix)) {
+            fail<FormatError>(
+                {"'", name, "' starts with '", reserved_prefix, "', which is reserved"});
+        }
+    };
+    Contents contents{{}, metadata};
+    for (const auto& entry : metadata) {
+        require_free(entry.first);
+    }
+    for (const auto& [name, var] : parameters) {
+        require_free(name);
+        contents.arrays.emplace_back(name, handle_of(var.value().template to<Cpu>()).value);
+    }
+    return contents;
+}
+
+/// For each parameter, the first position at which the same leaf stands.
+template <class T, class Device>
+std::vector<std::size_t> first_positions(const Parameters<T, Device>& parameters) {
+    std::map<const Node*, std::size_t> seen;
+    std::vector<std::size_t> positions;
+    for (const auto& entry : parameters) {
+        positions.push_back(
+            seen.emplace(Access::parts(entry.var).node.get(), positions.size()).first->second);
+    }
+    return positions;
+}
+
+/// Whether two row-major arrays of one type and shape have the same bits.
+inline bool same_bits(const Array& a, const Array& b) {
+    const auto size = static_cast<std::size_t>(a.size()) * (a.dtype == Dtype::float32 ? 4 : 8);
+    return a.dtype == b.dtype && a.shape() == b.shape() &&
+           std::memcmp(a.memory, b.memory, size) == 0;
+}
+
+/// The first few names, for a message.
+inline std::string list_names(const std::set<std::string>& names) {
+    constexpr std::size_t shown = 12;
+    std::string text;
+    std::size_t count = 0;
+    for (auto name = names.begin(); name != names.end() && count < shown; ++name, ++count) {
+        text += join({count > 0 ? ", '" : "'", *name, "'"});
+    }
+    return names.size() > shown ? join({text, " and ", names.size() - shown, " more"}) : text;
+}
+
+/// A tensor that must have a given shape.
+template <class T>
+Tensor<T> read_shaped(const TensorTable& table, const std::string& name, const Shape& shape) {
+    if (table[name].shape != shape) {
+        fail<FormatError>({"'", name, "' must be ", shape, ", got ", table[name].shape});
+    }
+    return read_tensor<T>(table, name);
+}
+
+/// The file's value for each parameter. Nothing is changed yet.
+template <class T, class Device>
+std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
+                                           const Parameters<T, Device>& parameters) {
+    std::set<std::string> extra;
+    std::set<std::string> missing;
+    for (const auto& entry : table.entries) {
+        if (!entry.first.starts_with(reserved_prefix)) {
+            extra.insert(entry.first);
+        }
+    }
+    for (const auto& entry : parameters) {
+        if (extra.erase(entry.name) == 0) {
+            missing.insert(entry.name);
+        }
+    }
+    if (!missing.empty() || !extra.empty()) {
+        fail<FormatError>({"its names differ from the parameters'",
+                           missing.empty() ? "" : "; missing: ", list_names(missing),
+                           extra.empty() ? "" : "; extra: ", list_names(extra)});
+    }
+    const std::vector<std::size_t> firsts = first_positions(parameters);
+    std::vector<Tensor<T, Device>> values;
+    for (const auto& [name, var] : parameters) {
+        const std::size_t first = firsts[values.size()];
+        values.push_back(read_shaped<T>(table, name, var.shape()).template to<Device>());
+        if (first + 1 < values.size() &&
+            !same_bits(Access::array(values[first]), Access::array(values.back()))) {
+            fail<FormatError>({"'", parameters.names()[first], "' and '", name,
+                               "' are one leaf, but differ in the file"});
+        }
+    }
+    return values;
+}
+
+template <class T, class Device>
+void assign_values(const Parameters<T, Device>& parameters,
+                   const std::vector<Tensor<T, Device>>& values) {
+    for (std::size_t i = 0; i < values.size(); ++i) {
+        parameters[i].set_value(values[i]);
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// Writes the values as a safetensors file, atomically. `FormatError` if that fails.
+template <class T, class Device>
+void save(const std::filesystem::path& path, const Parameters<T, Device>& parameters,
+          const Metadata& metadata = {}) {
+    detail::replace_file(path, [&](const detail::Sink& sink) {
+        detail::write_safetensors<detail::JsonFor<T>>(sink,
+                                                      detail::contents_of(parameters, metadata));
+    });
+}
+
+/// Sets every leaf from a safetensors file, given as a path or a span of bytes. `FormatError`,
+/// with no leaf changed, if the file is damaged or a name is missing, extra or misshapen.
+template <class T, class Device>
+void load(const detail::Readable auto& source, const Parameters<T, Device>& parameters) {
+    const detail::TensorTable table = detail::open_table(source);
+    detail::assign_values(parameters, table.bytes.naming_errors(
+                                          [&] { return detail::read_values(table, parameters); }));
+}
+
+}  // namespace xg::inline XGRAD_ISA

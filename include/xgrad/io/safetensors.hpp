@@ -1,0 +1,262 @@
+// The safetensors format: a JSON table of named arrays, then their elements.
+#pragma once
+
+#include <xgrad/io/elements.hpp>
+#include <xgrad/io/json.hpp>
+
+#include <map>
+
+namespace xg {
+
+/// The free text of a safetensors file.
+using Metadata = std::map<std::string, std::string>;
+
+namespace detail {
+
+inline constexpr std::uint64_t max_safetensors_header_bytes = 100'000'000;
+
+inline Encoding safetensors_encoding(std::string_view dtype, std::string_view tensor) {
+    using enum Encoding::Kind;
+    using Known = std::pair<std::string_view, Encoding>;
+    for (const auto& [name, encoding] :
+         std::initializer_list<Known>{{"F64", {real, 8}},
+                                      {"F32", {real, 4}},
+                                      {"F16", {real, 2, 5}},
+                                      {"BF16", {real, 2, 8}},
+                                      {"F8_E5M2", {real, 1, 5}},
+                                      {"F8_E4M3", {finite, 1, 4}},
+                                      {"F8_E8M0", {power, 1, 8}},
+                                      {"F8_E5M2FNUZ", {unsigned_zero, 1, 5}},
+                                      {"F8_E4M3FNUZ", {unsigned_zero, 1, 4}},
+                                      {"I64", {signed_integer, 8}},
+                                      {"I32", {signed_integer, 4}},
+                                      {"I16", {signed_integer, 2}},
+                                      {"I8", {signed_integer, 1}},
+                                      {"U64", {unsigned_integer, 8}},
+                                      {"U32", {unsigned_integer, 4}},
+                                      {"U16", {unsigned_integer, 2}},
+                                      {"U8", {unsigned_integer, 1}},
+                                      {"BOOL", {boolean, 1}},
+                                      {"C64", {complex, 8}}}) {
+        if (name == dtype) {
+            return encoding;
+        }
+    }
+    fail<FormatError>({"'", tensor, "' has the unknown dtype ", dtype});
+}
+
+/// A checked header. Its errors do not name the file: call it within `bytes.naming_errors`.
+struct TensorTable {
+    struct Entry {
+        std::string dtype;
+        Encoding encoding;
+        Shape shape;
+        std::uint64_t begin;  // in the file
+        std::uint64_t end;
+    };
+
+    Bytes bytes;
+    std::map<std::string, Entry> entries{};
+    Metadata metadata{};
+
+    const Entry& operator[](const std::string& name) const {
+        const auto found = entries.find(name);
+        if (found == entries.end()) {
+            fail<FormatError>({"there is no tensor '", name, "'"});
+        }
+        return found->second;
+    }
+
+    template <class Json>
+    void parse() {
+        const std::string start = bytes.start(9);
+        if (start.size() < 9 || start[8] != '{') {
+            refuse_foreign(bytes, "a safetensors file");
+        }
+        const std::uint64_t length = little_endian(start.substr(0, 8));
+        if (length > max_safetensors_header_bytes) {
+            fail<FormatError>({"its header of ", length, " bytes is over the limit of ",
+                               max_safetensors_header_bytes});
+        }
+        const Json header = parse_json<Json>(bytes.text(8, length, "the header"), "the header");
+        Field(header, "header")
+            .for_each_member([&](const std::string& name, const Field<Json>& field) {
+                if (name != "__metadata__") {
+                    entries.emplace(name, entry_of(name, field, 8 + length));
+                } else if (!field.json().is_null()) {
+                    field.for_each_member(
+                        [&](const auto& key, const auto& value) { metadata[key] = value.text(); });
+                }
+            });
+        require_tiling(8 + length);
+    }
+
+private:
+    template <class Json>
+    Entry entry_of(const std::string& name, const Field<Json>& field, std::uint64_t data) const {
+        const std::string& dtype = field["dtype"].text();
+        const auto offsets = field["data_offsets"].items(2);
+        field["data_offsets"].require(offsets.size() == 2, "a begin and an end");
+        const Index begin = offsets[0].integer();
+        const Entry entry{dtype, safetensors_encoding(dtype, name), field["shape"].shape(),
+                          data + static_cast<std::uint64_t>(begin),
+                          data + static_cast<std::uint64_t>(offsets[1].integer(begin))};
+        const std::string what = join({"'", name, "'"});
+        if (entry.end > bytes.size()) {
+            fail<FormatError>({"truncated, or its offsets are wrong: ", what, " ends at byte ",
+                               entry.end, ", outside the file's ", bytes.size()});
+        }
+        if (const auto size = stored_size(entry.encoding, entry.shape, what);
+            size != entry.end - entry.begin) {
+            fail<FormatError>({what, " of ", dtype, " and shape ", entry.shape, " needs ", size,
+                               " bytes, but its offsets span ", entry.end - entry.begin});
+        }
+        return entry;
+    }
+
+    /// The format has every byte after the header belong to exactly one tensor.
+    void require_tiling(std::uint64_t position) const {
+        std::multimap<std::uint64_t, std::pair<std::uint64_t, std::string_view>> spans;
+        for (const auto& [name, entry] : entries) {
+            if (entry.end > entry.begin) {
+                spans.emplace(entry.begin, std::pair{entry.end, std::string_view(name)});
+            }
+        }
+        spans.emplace(bytes.size(), std::pair{bytes.size(), ""});
+        std::string_view previous;
+        for (const auto& [begin, rest] : spans) {
+            if (begin < position) {
+                fail<FormatError>(
+                    {"the offsets of '", previous, "' and '", rest.second, "' overlap"});
+            }
+            if (begin > position) {
+                fail<FormatError>({"bytes ", position, " to ", begin, " belong to no tensor"});
+            }
+            std::tie(position, previous) = rest;
+        }
+    }
+};
+
+template <Readable S>
+TensorTable open_table(const S& source) {
+    TensorTable table{Bytes(source)};
+    table.bytes.naming_errors([&] { table.template parse<JsonFor<S>>(); });
+    return table;
+}
+
+}  // namespace detail
+}  // namespace xg
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <Element T>
+Tensor<T> read_tensor(const TensorTable& table, const std::string& name) {
+    const TensorTable::Entry& entry = table[name];
+    return read_array<T>(table.bytes, entry.begin, entry.encoding, entry.shape,
+                         join({"'", name, "'"}));
+}
+
+/// What a file is to hold.
+struct Contents {
+    std::vector<std::pair<std::string, ArrayRef>> arrays;
+    Metadata metadata;
+};
+
+template <class Json>
+void write_safetensors(const Sink& sink, Contents contents) {
+    // With the wide elements first, every array is aligned.
+    const auto width = [](const Array& array) { return array.dtype == Dtype::float32 ? 4 : 8; };
+    std::stable_partition(contents.arrays.begin(), contents.arrays.end(),
+                          [&](const auto& named) { return width(*named.second) == 8; });
+    Json header = Json::object();
+    Index position = 0;
+    for (const auto& [name, array] : contents.arrays) {
+        if (name == "__metadata__") {
+            fail<FormatError>({"no tensor may be named __metadata__"});
+        }
+        const Index begin = std::exchange(position, position + array->size() * width(*array));
+        header[name] = {
+            {"dtype", join({array->dtype == Dtype::int64 ? "I" : "F", 8 * width(*array)})},
+            {"shape", json_of<Json>(array->shape())},
+            {"data_offsets", Json::array({begin, position})}};
+    }
+    if (!contents.metadata.empty()) {
+        header["__metadata__"] = contents.metadata;
+    }
+    std::string text = dump_json(header);
+    text.resize((text.size() + 7) / 8 * 8, ' ');
+    if (text.size() > max_safetensors_header_bytes) {
+        fail<FormatError>({"its header of ", text.size(), " bytes would be over the limit of ",
+                           max_safetensors_header_bytes});
+    }
+    text.insert(0, little_endian_text(text.size(), 8));
+    sink(std::as_bytes(std::span(text)));
+    for (const auto& named : contents.arrays) {
+        with_type(named.second->dtype,
+                  [&]<class T>(T /*type*/) { write_elements<T>(sink, *named.second); });
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// An open safetensors file, whose tensors are read when asked for. Threads may share it.
+class Safetensors {
+public:
+    /// From a path, or from a span of bytes, which is copied. `FormatError` if it is damaged.
+    template <detail::Readable S>
+    explicit Safetensors(const S& source) {
+        auto table = std::make_shared<detail::TensorTable>(detail::open_table(source));
+        table->bytes.own();
+        table_ = std::move(table);
+    }
+
+    /// The tensors' names, sorted.
+    std::vector<std::string> names() const {
+        std::vector<std::string> result;
+        result.reserve(table_->entries.size());
+        for (const auto& entry : table_->entries) {
+            result.push_back(entry.first);
+        }
+        return result;
+    }
+
+    bool contains(const std::string& name) const { return table_->entries.contains(name); }
+    Metadata metadata() const { return table_->metadata; }
+
+    /// A tensor's shape, and its type as the file spells it, such as "BF16". `FormatError` if there
+    /// is no such tensor.
+    Shape shape(const std::string& name) const { return entry(name).shape; }
+    std::string dtype(const std::string& name) const { return entry(name).dtype; }
+
+    /// A tensor, converted to T. `FormatError` if there is none, or if T cannot hold a value.
+    template <detail::Element T, class Device = Cpu>
+    Tensor<T, Device> get(const std::string& name) const {
+        return table_->bytes.naming_errors([&] { return detail::read_tensor<T>(*table_, name); })
+            .template to<Device>();
+    }
+
+private:
+    detail::TensorTable::Entry entry(const std::string& name) const {
+        return table_->bytes.naming_errors([&] { return (*table_)[name]; });
+    }
+
+    std::shared_ptr<const detail::TensorTable> table_;
+};
+
+/// Writes named Tensors or Indices as a safetensors file, atomically. `FormatError` if that fails.
+template <class T, class Device>
+void save(const std::filesystem::path& path,
+          const std::map<std::string, Tensor<T, Device>>& tensors, const Metadata& metadata = {}) {
+    detail::Contents contents{{}, metadata};
+    for (const auto& [name, tensor] : tensors) {
+        contents.arrays.emplace_back(
+            name, detail::ArrayRef::share(&detail::Access::array(tensor.template to<Cpu>())));
+    }
+    detail::replace_file(path, [&](const detail::Sink& sink) {
+        detail::write_safetensors<detail::JsonFor<T>>(sink, std::move(contents));
+    });
+}
+
+}  // namespace xg::inline XGRAD_ISA

@@ -1,0 +1,61 @@
+// A save either replaces the whole file or leaves the old one.
+#include "support/expect.hpp"
+#include "support/files.hpp"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+using namespace test;
+
+namespace {
+
+/// Saves in a child process that may write only 4 KiB to a file, and returns its wait status.
+int save_with_little_room(const Path& path, void (*on_excess)(int)) {
+    const xg::Tensor<float> large = xg::ones<float>({10000});
+    const pid_t child = ::fork();
+    if (child == 0) {
+        const rlimit room{4096, 4096};
+        ::setrlimit(RLIMIT_FSIZE, &room);
+        std::signal(SIGXFSZ, on_excess);
+        const std::string message = message_of<xg::FormatError>([&] { xg::save_npy(path, large); });
+        ::_exit(message.find("x.npy: cannot be written") != std::string::npos ? 0 : 1);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    return status;
+}
+
+}  // namespace
+
+TEST_CASE("a full disk or a killed process leaves the old file whole") {
+    const Folder folder;
+    const Path path = folder / "x.npy";
+    xg::save_npy(path, vec({1, 2}));
+
+    CHECK(save_with_little_room(path, SIG_IGN) == 0);
+    CHECK_VALUES(xg::load_npy<double>(path), {1, 2});
+    CHECK(folder.file_count() == 1);
+
+    const int status = save_with_little_room(path, [](int /*signal*/) { std::raise(SIGKILL); });
+    CHECK(WIFSIGNALED(status));
+    CHECK_VALUES(xg::load_npy<double>(path), {1, 2});
+}
+
+TEST_CASE("a save keeps a file's mode, writes through a link, and refuses a folder") {
+    namespace fs = std::filesystem;
+    const Folder folder;
+    xg::save_npy(folder / "x.npy", vec({1}));
+    const auto mode = fs::perms::owner_all | fs::perms::group_read;
+    fs::permissions(folder / "x.npy", mode);
+    fs::create_symlink("x.npy", folder / "link");
+    xg::save_npy(folder / "link", vec({2}));
+    CHECK(fs::is_symlink(folder / "link"));
+    CHECK(fs::status(folder / "x.npy").permissions() == mode);
+    CHECK_VALUES(xg::load_npy<double>(folder / "x.npy"), {2});
+    CHECK_ERROR(FormatError, "not a regular file", xg::save_npy(folder / ".", vec({1})));
+    CHECK_ERROR(FormatError, "absent/x.npy: cannot be written",
+                xg::save_npy(folder / "absent/x.npy", vec({1})));
+}
