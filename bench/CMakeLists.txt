@@ -1,6 +1,6 @@
 find_package(benchmark REQUIRED)
 
-foreach(workload chain logsumexp rosenbrock logistic mlp scalar loaded)
+foreach(workload chain logsumexp rosenbrock logistic mlp scalar loaded gru)
     xgrad_program(bench_${workload} ${workload}.cpp)
     target_link_libraries(bench_${workload} PRIVATE benchmark::benchmark)
 endforeach()

@@ -60,4 +60,23 @@ inline int run(int argc, char** argv, const char* name, Sizes sizes,
     return 1;
 }
 
+struct Workload {
+    const char* name;
+    Sizes sizes;
+    void (*time)(benchmark::State&, const Sizes&);
+};
+
+/// As `run`, with the workload's name as a first argument.
+inline int run_one_of(int argc, char** argv, const std::vector<Workload>& workloads) {
+    std::string names;
+    for (const Workload& workload : workloads) {
+        if (argc > 1 && argv[1] == std::string(workload.name)) {
+            return run(argc - 1, argv + 1, workload.name, workload.sizes, workload.time);
+        }
+        names += (names.empty() ? "" : "|") + std::string(workload.name);
+    }
+    std::cerr << "usage: " << argv[0] << ' ' << names << " [SIZES] [Google Benchmark's flags]\n";
+    return 2;
+}
+
 }  // namespace bench

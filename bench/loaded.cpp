@@ -19,19 +19,11 @@ struct Loaded {
     auto loss() const { return function(); }
 };
 
-template <class Model>
-int run(int argc, char** argv) {
-    return bench::run(argc - 1, argv + 1, argv[1], Model::default_sizes,
-                      bench::time_model<Loaded<Model>>);
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
-    const std::string_view name = argc > 1 ? argv[1] : "";
-    if (name != "chain" && name != "mlp") {
-        std::cerr << "usage: bench_loaded chain|mlp [SIZES] [Google Benchmark's flags]\n";
-        return 2;
-    }
-    return name == "chain" ? run<bench::Chain>(argc, argv) : run<bench::Mlp>(argc, argv);
+    return bench::run_one_of(
+        argc, argv,
+        {{"chain", bench::Chain::default_sizes, bench::time_model<Loaded<bench::Chain>>},
+         {"mlp", bench::Mlp::default_sizes, bench::time_model<Loaded<bench::Mlp>>}});
 }

@@ -6,6 +6,16 @@ xgrad_plugin(times_plugin user_op/plugin.cpp)
 add_dependencies(user_op times_plugin)
 add_test(NAME "example: user_op" COMMAND user_op $<TARGET_FILE:times_plugin> times.safetensors)
 
+function(example_with_data name file output)
+    xgrad_program(${name} ${name}/main.cpp)
+    add_test(NAME "example: ${name}"
+             COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${name}> -DFILE=${file}
+                     "-DOUTPUT=${output}" -P ${PROJECT_SOURCE_DIR}/tests/examples/with_data.cmake)
+    set_tests_properties("example: ${name}" PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+endfunction()
+example_with_data(speaker_id japanese_vowels.safetensors "test accuracy: (9[5-9]|100)")
+example_with_data(pedal ts9_pedal.safetensors "1000 frames")
+
 find_package(ZLIB)
 if(ZLIB_FOUND)
     xgrad_program(fashion_mnist fashion_mnist/main.cpp)

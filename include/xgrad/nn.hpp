@@ -10,3 +10,4 @@
 #include <xgrad/nn/normalization.hpp>
 
 #include <xgrad/core/restore_macros.inc>
+#include <xgrad/nn/gru.hpp>

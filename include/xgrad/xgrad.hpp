@@ -9,3 +9,4 @@
 #include <xgrad/nn.hpp>
 #include <xgrad/ops.hpp>
 #include <xgrad/optim.hpp>
+#include <xgrad/seq.hpp>

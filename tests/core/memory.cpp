@@ -47,6 +47,10 @@ void expect_steady(const std::function<void()>& step) {
 
 }  // namespace
 
+std::size_t test::allocation_count() {
+    return calls_to_new + xg::memory_stats().system_allocations;
+}
+
 // The unaligned forms, which the pool does not use, are replaced to count all other allocations.
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
     return counted(std::malloc(bytes));

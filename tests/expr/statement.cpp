@@ -22,7 +22,9 @@ struct Counted {
     static constexpr std::string_view name = "counted";
     static inline std::int64_t elements = 0;
     static auto value(auto x) {
-        elements += decltype(x)::width;
+        if constexpr (requires { x.lanes; }) {
+            elements += decltype(x)::width;
+        }
         return x;
     }
     static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{1}; }
@@ -59,7 +61,26 @@ TEST_CASE("backward of a sum or mean is one pass") {
     CHECK(evaluations([&] { CHECK_VALUES(xg::backward(xg::sum(counted(x) * x)), {4096}); }) ==
           4096);
     CHECK(evaluations([&] { CHECK_VALUES(xg::backward(xg::mean(counted(x) * x)), {1}); }) == 4096);
-    CHECK(evaluations([&] { xg::backward(xg::sum(counted(x) * x).eval()); }) == 2 * 4096);
+}
+
+TEST_CASE("a sum in a Var is computed by its backward, or when it is first read") {
+    const xg::Var<double> x(xg::ones<double>({4096}));
+    xg::Var<double> loss = xg::mean(counted(x) * 3);
+    x.set_value(2);
+    CHECK(evaluations([&] { CHECK_VALUES(xg::backward(loss), {3}); }) == 4096);
+    CHECK(evaluations([&] { CHECK(loss.item() == 3); }) == 0);
+    loss = xg::mean(counted(x) * 3);
+    CHECK(evaluations([&] { CHECK_VALUES(loss + loss, {12}); }) == 4096);
+    CHECK(evaluations([&] { CHECK_VALUES(xg::backward(loss), {6}); }) == 4096);
+    const auto f = [](const xg::Var<double>& v) { return xg::sum(counted(v)); };
+    CHECK(evaluations([&] { CHECK_VALUES(std::get<0>(xg::value_and_grad(f, x)), {8192}); }) ==
+          4096);
+
+    // Borrowed memory need not outlive a graph that is never differentiated.
+    std::vector<double> host{5};
+    loss = xg::sum(x * xg::borrow(host.data(), {1})[0]);
+    host[0] = 0;
+    CHECK(loss.item() == 40960);
 }
 
 TEST_CASE("rank 0 runs on scalars") {
@@ -87,7 +108,8 @@ TEST_CASE("a costly subtree that is broadcast is computed once") {
                           {-1}, false, total);
         },
         {{{}, {301, 9}, {9}}, {{301, 1}, {9}, {}}, {{9}, {301, 9}, {301, 9}}},
-        {{}, {0.5, 2}, {.step = 0x1p-16}});  // b has one sign, so that its sums do not cancel
+        // b has one sign and tanh is not saturated, so that neither the sums nor 1 - y² cancel.
+        {{}, {0.5, 2}, {-0.5, 0.5, 0x1p-16}});
 }
 
 TEST_CASE("a statement past the size limit is split, with the same result") {

@@ -50,7 +50,7 @@ TEST_CASE("lgamma") {
                        },
                        elementwise_cases(1), {domain});
     }
-    CHECK_VALUES(xg::lgamma(vec({-inf, -1e10, 0, 1})), {inf, inf, inf, 0});
+    CHECK_VALUES(xg::lgamma(vec({1, -inf, -1e10, 0})), {0, inf, inf, inf});
 }
 
 TEST_CASE("logaddexp") {

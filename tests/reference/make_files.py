@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from torch.nn.utils import rnn
 
 FILES = Path(__file__).parent / "files"
 GRID = np.array([[0, 1, 2], [3, 40, 100]])
@@ -49,6 +50,39 @@ def write_torch():
     torch.save({"x": torch.zeros(1)}, FILES / "weights.pt")
 
 
+def wave(k, *shape):
+    """As test::wave."""
+    return torch.sin(1.3 * torch.arange(np.prod(shape)).double() + k).reshape(shape)
+
+
+def gru_case(inputs, units, layers, both, lengths, ragged):
+    net = torch.nn.GRU(inputs, units, layers, bidirectional=both).double()
+    for k, p in enumerate(net.parameters()):
+        p.data = 0.4 * wave(k, *p.shape)
+    h0 = wave(50, layers * (1 + both), len(lengths), units).requires_grad_()
+    if ragged:
+        x = wave(51, sum(lengths), inputs).requires_grad_()
+        y, h = net(rnn.pack_sequence(x.split(lengths), enforce_sorted=False), h0)
+        y = torch.cat(rnn.unpack_sequence(y))
+    else:
+        x = wave(51, lengths[0], len(lengths), inputs).requires_grad_()
+        y, h = net(x, h0)
+    ((y * wave(52, *y.shape)).sum() + (h * wave(53, *h.shape)).sum()).backward()
+    gradients = {name: p.grad for name, p in net.named_parameters()}
+    return gradients | {"y": y.detach(), "h": h.detach(), "x": x.grad, "h0": h0.grad}
+
+
+def write_gru():
+    cases = {
+        "single": gru_case(3, 17, 1, False, [3] * 15, False),
+        "stacked": gru_case(2, 5, 3, False, [7] * 3, False),
+        "both": gru_case(5, 3, 2, True, [5] * 3, False),
+        "ragged": gru_case(3, 7, 2, True, [3, 1, 5, 2, 5, 4, 1, 2, 7], True),
+    }
+    flat = {f"{case}.{name}": t for case, tensors in cases.items() for name, t in tensors.items()}
+    save_file({name: t.contiguous() for name, t in flat.items()}, FILES / "gru.safetensors")
+
+
 def read_xgrad():
     """The tests check that xgrad still writes the first file, and still reads the second."""
     tensors = load_file(FILES / "from_xgrad.safetensors")
@@ -66,4 +100,5 @@ def read_xgrad():
 if __name__ == "__main__":
     write_numpy()
     write_torch()
+    write_gru()
     read_xgrad()

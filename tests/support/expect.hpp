@@ -34,6 +34,12 @@ xg::Var<T> leaf(const Values& values) {
     return xg::Var<T>(vec<T>(values));
 }
 
+/// sin(1.3·i + k), as the scripts in tests/reference make it.
+template <class T = double>
+xg::Tensor<T> wave(int k, const xg::Shape& shape) {
+    return xg::reshape(xg::sin(1.3 * xg::arange<T>(shape.elements()) + k), shape);
+}
+
 /// The message of the E that `f` throws, or a text that matches nothing.
 template <class E>
 std::string message_of(const std::function<void()>& f) {
@@ -44,6 +50,9 @@ std::string message_of(const std::function<void()>& f) {
     }
     return "(nothing was thrown)";
 }
+
+/// The calls of operator new so far, and the blocks that the pool has taken from the system.
+std::size_t allocation_count();
 
 void check_contains(const std::string& text, const std::string& part, int line);
 

@@ -33,6 +33,7 @@ using Mixes = std::vector<std::function<xg::Var<T>(const std::vector<xg::Var<T>>
 struct Subject {
     Mixes<float> in_float;
     Mixes<double> in_double;
+    bool has_curvature = true;  // false for an op that Hessians do not pass through
 };
 
 /// Where a test registers the ops of its own that a saved copy needs.
@@ -92,6 +93,13 @@ template <std::size_t operands, class F>
 void expect_op(const F& f, const Reference& reference, const Cases& cases,
                const std::vector<Domain>& domains = {}) {
     expect_subject(subject_of<operands>(f), reference, cases, domains);
+}
+
+/// For an op of many operands, whose every mix of Tensors and Vars would take long to compile.
+/// `f` takes a vector of Vars, which are still leaves and constants in every mix.
+template <class F>
+Subject subject_of_vars(std::size_t operands, const F& f) {
+    return {Mixes<float>(1U << operands, f), Mixes<double>(1U << operands, f)};
 }
 
 /// `reference` takes one double for each operand.

@@ -27,6 +27,8 @@ struct Array : Counted {
     const Shape& shape() const { return layout.shape; }
     Index size() const { return layout.size; }
 
+    bool in_host_memory() const { return (owner != nullptr ? owner : this)->borrowed; }
+
     /// Whether a write can be seen by nobody else.
     bool writable() const { return unique() && owner == nullptr && !borrowed; }
 

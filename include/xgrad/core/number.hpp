@@ -17,7 +17,23 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
+// Without optimisation, GCC makes two intrinsics macros that xsimd 8 does not compile with.
+#ifdef __AVX512BW__
+#include <immintrin.h>
+#endif
+#pragma push_macro("_mm512_mask_blend_epi8")
+#pragma push_macro("_mm512_mask_blend_epi16")
+#if defined(_mm512_mask_blend_epi8) && !defined(__clang__)
+#undef _mm512_mask_blend_epi8
+#undef _mm512_mask_blend_epi16
+#define _mm512_mask_blend_epi8(mask, a, b) _mm512_mask_mov_epi8(a, mask, b)
+#define _mm512_mask_blend_epi16(mask, a, b) _mm512_mask_mov_epi16(a, mask, b)
+#endif
+
 #include <xsimd/xsimd.hpp>
+
+#pragma pop_macro("_mm512_mask_blend_epi8")
+#pragma pop_macro("_mm512_mask_blend_epi16")
 
 namespace xg::detail::simd::inline XGRAD_ISA {
 

@@ -9,7 +9,7 @@
 namespace xg {
 
 /// An array that an op reads or writes, valid during that call. It is contiguous and row-major,
-/// unless the op `takes_matrices`.
+/// unless the op `takes_matrix`.
 template <class T>
 class ArrayView {
 public:
@@ -29,7 +29,7 @@ public:
     /// An xtensor adaptor on the same memory. `ShapeError` if that is not contiguous.
     auto xt() const {
         if (!layout_->dense) {
-            detail::fail<ShapeError>({"xt: this array is strided, since its op takes_matrices"});
+            detail::fail<ShapeError>({"xt: this array is strided, since its op takes_matrix"});
         }
         return detail::adapt_dense(data_, *layout_);
     }
@@ -101,6 +101,43 @@ private:
     virtual ArrayView<const T> output_grad_at(std::size_t k) const = 0;
 };
 
+/// For forward mode: how the outputs move as the inputs do. An input moves if it `needs` that.
+template <class T, class Device = Cpu>
+class Jvp : public OpContext<T, Device> {
+public:
+    /// An output's value. `GraphError` if it was not kept.
+    ArrayView<const T> output(std::size_t k = 0) const { return output_at(k); }
+    virtual ArrayView<const T> saved(std::size_t j) const = 0;
+
+    /// An input's tangent; zeros if it does not move.
+    virtual ArrayView<const T> input_tangent(std::size_t i) const = 0;
+
+    /// The tangent to compute, which starts as zeros.
+    ArrayView<T> output_tangent(std::size_t k = 0) const { return output_tangent_at(k); }
+
+protected:
+    ~Jvp() = default;
+
+private:
+    virtual ArrayView<const T> output_at(std::size_t k) const = 0;
+    virtual ArrayView<T> output_tangent_at(std::size_t k) const = 0;
+};
+
+/// For Hessians: backward's context, and the tangents of the values.
+template <class T, class Device = Cpu>
+class Curvature : public Backward<T, Device> {
+public:
+    /// An input's tangent; zeros unless it `needs` a gradient.
+    virtual ArrayView<const T> input_tangent(std::size_t i) const = 0;
+    ArrayView<const T> output_tangent(std::size_t k = 0) const { return output_tangent_at(k); }
+
+protected:
+    ~Curvature() = default;
+
+private:
+    virtual ArrayView<const T> output_tangent_at(std::size_t k) const = 0;
+};
+
 /// An op on whole arrays, run by `xg::apply`. It must be immutable and re-entrant.
 template <class T, class Device = Cpu>
 class Op {
@@ -125,9 +162,24 @@ public:
     virtual bool keeps_input(std::size_t /*i*/) const { return true; }
     virtual bool keeps_output(std::size_t /*k*/) const { return true; }
 
-    /// Whether inputs and their gradients may come strided, as BLAS takes them: positive strides,
+    /// Whether an input and its gradient may come strided, as BLAS takes them: positive strides,
     /// with contiguous rows or columns in the last two axes. This saves copying transposes.
-    virtual bool takes_matrices() const { return false; }
+    virtual bool takes_matrix(std::size_t /*i*/) const { return false; }
+
+    /// Whether the outputs are linear in all inputs together, so that the next two are not needed.
+    virtual bool is_linear() const { return false; }
+
+    /// The rule for `jvp`, forward Jacobians and Hessians.
+    virtual void jvp(const Jvp<T, Device>& /*c*/) const {
+        detail::fail<GraphError>(
+            {name(), ": has no jvp rule, which forward mode and Hessians need"});
+    }
+
+    /// The rule for Hessians: adds into each `input_grad` the tangent of what `backward` adds,
+    /// with `output_grad` held fixed.
+    virtual void curvature(const Curvature<T, Device>& /*c*/) const {
+        detail::fail<GraphError>({name(), ": has no curvature rule, which Hessians need"});
+    }
 };
 
 }  // namespace xg

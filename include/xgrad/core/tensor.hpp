@@ -175,9 +175,9 @@ public:
         }
         detail::require_untraced("copy_to", array());
         // The host may be copying a borrowed array onto its own memory.
-        const bool borrowed = array().borrowed || (array().owner && array().owner->borrowed);
-        const Tensor source =
-            borrowed ? Tensor(detail::Access{}, detail::clone<T, Device>(array())) : *this;
+        const Tensor source = array().in_host_memory()
+                                  ? Tensor(detail::Access{}, detail::clone<T, Device>(array()))
+                                  : *this;
         detail::copy_out(source.data("copy_to"), source.array().layout, out.data());
     }
 

@@ -7,8 +7,8 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// The most operands of one pass: a statement's, and a few that a reduction adds.
-inline constexpr std::size_t max_pass_operands = 32;
+/// The most operands of one pass: a statement's, and their tangents or what a reduction adds.
+inline constexpr std::size_t max_pass_operands = 64;
 
 /// The most elements that a loop is given at once.
 inline constexpr Index max_tile = 1024;
@@ -26,8 +26,8 @@ struct Loops {
 
     Forward forward = nullptr;
     Backward backward = nullptr;
-    std::uint32_t numbers = 0;      // a bit for each operand that is read as one element
-    std::uint32_t variables = 0;    // a bit for each operand that gets a gradient
+    std::uint64_t numbers = 0;      // a bit for each operand that is read as one element
+    std::uint64_t variables = 0;    // a bit for each operand that gets a gradient
     const void* context = nullptr;  // the state of loops that are not compiled from a tree
 };
 

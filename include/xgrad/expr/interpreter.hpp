@@ -11,10 +11,13 @@ namespace xg::detail::inline XGRAD_ISA {
 template <class T>
 class Tape {
 public:
-    Tape(const Outline<T>& outline, Index length)
+    /// Short enough that a tape stays in the L1 cache beside the driver's tiles.
+    static constexpr Index strip = 1024 / sizeof(T);
+
+    Tape(const Outline<T>& outline, Index length, Index arrays_per_node = 2)
         : outline_(outline),
           length_(length),
-          memory_(2 * length * static_cast<Index>(outline.size())) {}
+          memory_(arrays_per_node * length * static_cast<Index>(outline.size())) {}
 
     /// Computes `count` elements from `offset` on. The root's go to `result`, unless that is null.
     void forward(const T* const* operands, T* result, Index offset, Index count) {
@@ -29,13 +32,14 @@ public:
                 values_[node] = value;
             } else {
                 values_[node] = operands[outline_.operand(node)] + offset;
+                prefetch(values_[node]);
             }
         }
     }
 
     /// Pulls the root's adjoint down to the operands in `variables`, and adds it to their
     /// `gradients`. Without those, each operand gets an `adjoint` like any other node.
-    void backward(const T* adjoint, std::uint32_t variables, T* const* gradients) {
+    void backward(const T* adjoint, std::uint64_t variables, T* const* gradients) {
         std::fill_n(adjoints_.begin(), outline_.size(), nullptr);
         adjoints_[outline_.size() - 1] = adjoint + offset_;
         for (std::size_t node = outline_.size(); node-- > 0;) {
@@ -51,6 +55,9 @@ public:
                     continue;
                 }
                 T* out = arrives ? gradients[outline_.operand(child)] + offset_ : take();
+                if (arrives) {
+                    prefetch(out);
+                }
                 pull(arguments(node), values_[node], adjoints_[node], out, arrives, count_);
                 adjoints_[child] = out;
             }
@@ -62,7 +69,17 @@ public:
         return adjoints_[node] != nullptr ? adjoints_[node][lane] : 0;
     }
 
-private:
+protected:
+    /// Starts loading the same strip of the next tile.
+    void prefetch(const T* array) const {
+        const auto ahead = std::bit_cast<std::uintptr_t>(array) + preferred_tile * sizeof(T);
+#pragma GCC unroll 4
+        for (std::size_t line = 0; line < static_cast<std::size_t>(count_) * sizeof(T);
+             line += 64) {
+            __builtin_prefetch(std::bit_cast<const void*>(ahead + line));
+        }
+    }
+
     T* take() { return std::exchange(next_, next_ + length_); }
 
     const T* const* arguments(std::size_t node) {
@@ -101,8 +118,7 @@ public:
     ~Interpreted() = default;
 
 private:
-    /// Short enough that a tape stays in the L1 cache beside the driver's tiles.
-    static constexpr Index strip = 1024 / sizeof(T);
+    static constexpr Index strip = Tape<T>::strip;
 
     static void forward(const Loops<T>& self, const T* const* operands, T* value, Index count) {
         backward(self, operands, nullptr, nullptr, value, count);

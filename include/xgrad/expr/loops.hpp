@@ -130,8 +130,7 @@ template <class Tree, class N, class T>
 /// going backward. A tree without variables compiles no backward loop.
 template <class Tree, class N, class T = typename N::value_type>
 constexpr Loops<T> loops_of() {
-    Loops<T> loops{forward_loop<Tree, N, T>, nullptr, static_cast<std::uint32_t>(Tree::numbers),
-                   static_cast<std::uint32_t>(Tree::variables)};
+    Loops<T> loops{forward_loop<Tree, N, T>, nullptr, Tree::numbers, Tree::variables};
     if constexpr (Tree::variables != 0) {
         loops.backward = backward_loop<Tree, N, T>;
     }

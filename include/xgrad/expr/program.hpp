@@ -70,13 +70,17 @@ class Outline {
 public:
     explicit Outline(Program<T> program) : program_(program) {
         std::uint8_t operands = 0;
+        std::size_t edges = 0;
         for (std::size_t node = 0; node < program.size(); ++node) {
-            std::size_t first = node;
+            Place& place = places_[node];
+            place = {op(node) == nullptr ? 1U << operands : 0, static_cast<std::uint8_t>(node),
+                     operands, static_cast<std::uint8_t>(edges)};
             for (std::size_t left = arity(node); left > 0; --left) {
-                first = first_[first - 1];
+                const Place& child = places_[children_[edges + left - 1] = place.first - 1];
+                place.first = child.first;
+                place.under |= child.under;
             }
-            first_[node] = static_cast<std::uint8_t>(first);
-            operand_[node] = operands;
+            edges += arity(node);
             operands += program[node] == nullptr ? 1 : 0;
         }
     }
@@ -86,29 +90,29 @@ public:
     std::size_t arity(std::size_t node) const { return op(node) != nullptr ? op(node)->arity : 0; }
 
     /// The first node of the subtree that ends at `node`.
-    std::size_t first(std::size_t node) const { return first_[node]; }
+    std::size_t first(std::size_t node) const { return places_[node].first; }
 
     /// The number of operands before `node`: its own number, if it is one.
-    std::size_t operand(std::size_t node) const { return operand_[node]; }
+    std::size_t operand(std::size_t node) const { return places_[node].operand; }
 
     /// A bit for each operand in the subtree that ends at `node`.
-    std::uint32_t operands_under(std::size_t node) const {
-        const std::size_t end = operand(node) + (op(node) == nullptr ? 1 : 0);
-        return (std::uint32_t{1} << end) - (std::uint32_t{1} << operand(first(node)));
-    }
+    std::uint32_t operands_under(std::size_t node) const { return places_[node].under; }
 
     std::size_t child(std::size_t node, std::size_t position) const {
-        std::size_t child = node - 1;
-        for (std::size_t later = arity(node) - 1; later > position; --later) {
-            child = first(child) - 1;
-        }
-        return child;
+        return children_[places_[node].first_edge + position];
     }
 
 private:
+    struct Place {
+        std::uint32_t under;
+        std::uint8_t first;
+        std::uint8_t operand;
+        std::uint8_t first_edge;
+    };
+
     Program<T> program_;
-    std::array<std::uint8_t, max_statement_nodes> first_{};
-    std::array<std::uint8_t, max_statement_nodes> operand_{};
+    std::array<Place, max_statement_nodes> places_{};
+    std::array<std::uint8_t, max_statement_nodes> children_{};
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -41,6 +41,9 @@ Contents function_contents(const Graph& graph, const Parameters<T, Device>& para
                                      {"dtype", dtype_name(graph.dtype_of(argument))},
                                      {"shape", json_of<Json>(argument.shape)},
                                      {"sizes", argument.sizes}});
+        if (argument.is_ragged) {
+            json["arguments"].back()["ragged"] = true;
+        }
     }
     const std::vector<std::size_t> firsts = first_positions(parameters);
     for (const auto& [name, var] : parameters) {
@@ -86,8 +89,9 @@ public:
         for (const Field<Json>& parameter : saved["parameters"].items(max_function_parameters)) {
             read_parameter(parameter);
         }
+        const std::size_t sources = graph.sources();
         for (const Field<Json>& node : nodes) {
-            read_node(node);
+            read_node(node, sources);
         }
         graph.output =
             static_cast<std::size_t>(saved["output"].integer(0, std::ssize(dtypes_) - 1));
@@ -115,7 +119,11 @@ private:
         graph.arguments.push_back({saved["name"].text(),
                                    saved["shape"].shape(dynamic),
                                    dtypes_.back() == Dtype::int64,
-                                   {sizes[0], sizes[1]}});
+                                   {sizes[0], sizes[1]},
+                                   saved.has("ragged") && saved["ragged"].boolean()});
+        if (graph.arguments.back().is_ragged) {
+            dtypes_.push_back(Dtype::int64);
+        }
     }
 
     /// The leaf starts as a broadcast zero, which takes no memory; its value comes last.
@@ -133,7 +141,7 @@ private:
         dtypes_.push_back(graph.dtype);
     }
 
-    void read_node(const Field<Json>& saved) {
+    void read_node(const Field<Json>& saved, std::size_t sources) {
         Step step{saved["op"].text(), read_dtype(saved)};
         std::string signature;
         for (const Field<Json>& input : saved["inputs"].items(max_function_steps)) {
@@ -159,7 +167,7 @@ private:
             fail<FormatError>({"node ", graph.steps.size(), " (", step.op, "): ", error.what()});
         }
         dtypes_.insert(dtypes_.end(), step.outputs, step.dtype);
-        if (dtypes_.size() > graph.sources() + max_function_steps) {
+        if (dtypes_.size() > sources + max_function_steps) {
             fail<FormatError>(
                 {"its nodes have more outputs than the limit of ", max_function_steps});
         }

@@ -4,6 +4,17 @@
 
 #include <xgrad/function/format.hpp>
 #include <xgrad/function/print.hpp>
+#include <xgrad/seq/ragged.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// What a Function was given for one argument.
+struct Given {
+    Handle values;
+    ArrayRef offsets{};  // null unless it is ragged
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
 
 namespace xg::inline XGRAD_ISA {
 
@@ -23,24 +34,22 @@ public:
     private:
         friend Function;
         std::string name_;
-        detail::Handle value_;
+        detail::Given value_;
     };
 
-    /// Runs the function on Tensors, Vars, expressions or Indices. Gradients reach the arguments
-    /// and the parameters. `ShapeError` if the arguments are not as declared, or do not fit
-    /// together.
+    /// Runs the function on Tensors, Vars, expressions, Indices or Raggeds. Gradients reach the
+    /// arguments and the parameters. `ShapeError` if the arguments are not as declared, or do not
+    /// fit together.
     template <class... A>
-        requires((detail::ArrayLike<A> || detail::Arithmetic<A>) && ...)
+        requires((detail::ArrayLike<A> || detail::IsRagged<A> || detail::Arithmetic<A>) && ...)
     Var<T, Device> operator()(A&&... values) const {
-        detail::PoolVector<detail::Handle> handles;
-        handles.reserve(graph().types.size());
-        (handles.push_back(bind(std::forward<A>(values))), ...);
-        return call(std::move(handles));
+        std::array<detail::Given, sizeof...(A)> given{bind(std::forward<A>(values))...};
+        return call(given);
     }
 
     /// As above, by name. `IndexError` for a name that is unknown, repeated or missing.
     Var<T, Device> operator()(const std::vector<Named>& values) const {
-        detail::PoolVector<detail::Handle> handles;
+        detail::PoolVector<detail::Given> handles;
         for (const Argument& argument : graph().arguments) {
             const auto found = std::find_if(values.begin(), values.end(), [&](const Named& value) {
                 return value.name_ == argument.name;
@@ -54,7 +63,7 @@ public:
                                       names(graph().arguments, &Argument::name), "), got (",
                                       names(values, &Named::name_), ")"});
         }
-        return call(std::move(handles));
+        return call(handles);
     }
 
     /// The leaves, by name and position.
@@ -65,13 +74,26 @@ public:
     /// The result's shape, with `xg::dynamic` for the extents that depend on the arguments'.
     Shape output_shape() const { return graph().types[graph().output].shape; }
 
-    /// The result's shape for arguments of these shapes, without running anything.
+    /// The result's shape for arguments of these shapes, without running anything. A ragged one's
+    /// is `[sequences, features...]`, and the extents that depend on lengths come back `dynamic`.
     Shape output_shape(const std::vector<Shape>& shapes) const {
         require_count(shapes.size());
+        std::vector<std::int64_t> sizes;
         for (std::size_t i = 0; i < shapes.size(); ++i) {
-            require_fit(graph().arguments[i], {graph().dtype_of(graph().arguments[i]), shapes[i]});
+            const Argument& argument = graph().arguments[i];
+            require_fit(argument, {graph().dtype_of(argument), shapes[i]});
+            detail::checked_size(argument.name, shapes[i]);
+            for (std::size_t axis = 0; axis < shapes[i].rank(); ++axis) {
+                if (argument.shape[axis] == dynamic) {
+                    sizes.push_back(shapes[i][axis]);
+                }
+            }
         }
-        return graph().infer(shapes)[graph().output].shape;
+        const auto at_length = [&](detail::Index length) {
+            const auto size = [&](const Argument& /*a*/, std::size_t n) { return sizes[n]; };
+            return graph().infer(graph().example_with(size, length))[graph().output].shape;
+        };
+        return detail::varying(at_length(3), at_length(4));
     }
 
     /// The same function with leaves of its own, which start at these values.
@@ -140,17 +162,22 @@ private:
 
     detail::Listing listing() const { return {graph(), parameters_.names()}; }
 
+    template <detail::IsRagged A>
+    static detail::Given bind(A&& value) {
+        return {bind(value.values()).values, detail::handle_of(value.offsets().indices()).value};
+    }
+
     template <class A>
-    static detail::Handle bind(A&& value) {
+    static detail::Given bind(A&& value) {
         static_assert(detail::OfType<A, T> || detail::OfType<A, std::int64_t>,
                       "an argument differs from the Function in element type: convert it with "
                       "xg::cast<T>(x)");
         if constexpr (requires {
                           requires std::integral<typename std::remove_cvref_t<A>::value_type>;
                       }) {
-            return detail::capture<std::int64_t, Device>(std::forward<A>(value));
+            return {detail::capture<std::int64_t, Device>(std::forward<A>(value))};
         } else {
-            return detail::capture<T, Device>(std::forward<A>(value));
+            return {detail::capture<T, Device>(std::forward<A>(value))};
         }
     }
 
@@ -181,15 +208,27 @@ private:
         }
     }
 
-    Var<T, Device> call(detail::PoolVector<detail::Handle> values) const {
-        require_count(values.size());
-        for (std::size_t i = 0; i < values.size(); ++i) {
-            require_fit(graph().arguments[i], {values[i].value->dtype, values[i].value->shape()});
+    Var<T, Device> call(std::span<detail::Given> given) const {
+        require_count(given.size());
+        detail::PoolVector<detail::Handle> values;
+        values.reserve(graph().types.size());
+        for (std::size_t i = 0; i < given.size(); ++i) {
+            const Argument& argument = graph().arguments[i];
+            auto& [array, offsets] = given[i];
+            if (argument.is_ragged != static_cast<bool>(offsets)) {
+                detail::fail<ShapeError>({"Function: ", argument.name,
+                                          offsets ? " must not be" : " must be", " a Ragged"});
+            }
+            require_fit(argument, {array.value->dtype, array.value->shape()});
+            values.push_back(std::move(array));
+            if (offsets) {
+                values.push_back({std::move(offsets)});
+            }
         }
         for (const auto& entry : parameters_) {
             values.push_back(detail::handle_of(entry.var));
         }
-        detail::Handle result = graph().run(std::move(values));
+        detail::Handle result = graph().run(std::move(values), true);
         return detail::wrap<Var<T, Device>>(detail::modes.recording ? std::move(result)
                                                                     : detail::Handle{result.value});
     }

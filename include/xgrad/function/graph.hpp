@@ -21,6 +21,7 @@ struct Argument {
     bool is_indices = false;
     /// Two extents at which the function works, for all of this argument's dynamic axes.
     std::array<std::int64_t, 2> sizes{};
+    bool is_ragged = false;  ///< `shape` is then that of its rows together
 };
 
 }  // namespace xg
@@ -40,6 +41,15 @@ struct Type {
     Dtype dtype;
     Shape shape;
 };
+
+/// `a`, with `dynamic` for each extent in which `b` differs.
+inline Shape varying(Shape a, const Shape& b) {
+    require_shape("Function", "a result's rank", {a.rank()}, {b.rank()});
+    for (std::size_t axis = 0; axis < a.rank(); ++axis) {
+        a[axis] = a[axis] == b[axis] ? a[axis] : dynamic;
+    }
+    return a;
+}
 
 inline void require_dtype(std::string_view op, std::size_t input, Dtype want, Dtype got) {
     if (want != got) {
@@ -62,6 +72,11 @@ public:
     /// May take the inputs' contents.
     virtual void run(std::span<Handle> inputs, std::span<Handle> outputs) const = 0;
 
+    /// As `run`, for the function's result, which goes into a Var.
+    virtual void run_last(std::span<Handle> inputs, std::span<Handle> outputs) const {
+        run(inputs, outputs);
+    }
+
     /// The step as a formula in the names of its inputs, or nothing if a plain call says it all.
     virtual std::string formula(std::span<const std::string> /*inputs*/) const { return {}; }
 };
@@ -77,7 +92,14 @@ struct Step {
     std::shared_ptr<const Action> action{};
 };
 
-/// Values are numbered in order: the arguments, the parameters, then each step's outputs.
+/// The shapes of a function's input values, and the length that every sequence is taken to have.
+struct Example {
+    std::vector<Shape> shapes;
+    Index length;
+};
+
+/// Values are numbered in order: the arguments, each ragged one followed by its offsets, then the
+/// parameters, then each step's outputs.
 struct Graph {
     Dtype dtype{};
     std::vector<Argument> arguments{};
@@ -89,41 +111,52 @@ struct Graph {
     std::vector<Type> types{};             // with `dynamic` for each extent that varies
     std::vector<std::size_t> last_uses{};  // the step after which a value can go
 
-    std::size_t sources() const { return arguments.size() + parameters.size(); }
+    std::size_t input_count() const {
+        return arguments.size() +
+               static_cast<std::size_t>(std::ranges::count(arguments, true, &Argument::is_ragged));
+    }
+    std::size_t sources() const { return input_count() + parameters.size(); }
 
     Dtype dtype_of(const Argument& argument) const {
         return argument.is_indices ? Dtype::int64 : dtype;
     }
 
-    /// The arguments' shapes, with `size(argument, n)` for the nth dynamic axis of them all.
+    /// The inputs' shapes, with `size(argument, n)` for the nth dynamic axis of them all. For the
+    /// rows of a ragged argument, that is the number of sequences.
     template <class Size>
-    std::vector<Shape> argument_shapes(Size size) const {
-        std::vector<Shape> shapes;
+    Example example_with(Size size, Index length = 3) const {
+        Example result{{}, length};
         std::size_t count = 0;
         for (const Argument& argument : arguments) {
-            Shape& shape = shapes.emplace_back();
+            Shape& shape = result.shapes.emplace_back();
             for (const Index extent : argument.shape) {
                 shape.push_back(extent == dynamic ? size(argument, count++) : extent);
             }
+            if (argument.is_ragged) {
+                result.shapes.push_back({std::exchange(shape[0], shape[0] * length) + 1});
+            }
         }
-        return shapes;
+        return result;
     }
 
-    /// The arguments' shapes at the first or second of their `sizes`.
-    std::vector<Shape> example(std::size_t which) const {
-        return argument_shapes(
-            [&](const Argument& a, std::size_t /*n*/) { return a.sizes.at(which); });
+    /// The inputs' shapes at the first or second of their `sizes`.
+    Example example(std::size_t which) const {
+        return example_with([&](const Argument& a, std::size_t /*n*/) { return a.sizes.at(which); },
+                            which == 0 ? 3 : 4);
     }
 
     /// The type of every value. Throws what running the steps would throw about shapes.
-    std::vector<Type> infer(std::span<const Shape> shapes) const {
+    std::vector<Type> infer(const Example& example) const {
         std::vector<Type> result;
         const auto add = [&](std::string_view what, Dtype type, const Shape& shape) {
             checked_size(what, shape);
             result.push_back({type, shape});
         };
-        for (std::size_t i = 0; i < arguments.size(); ++i) {
-            add(arguments[i].name, dtype_of(arguments[i]), shapes[i]);
+        for (const Argument& argument : arguments) {
+            add(argument.name, dtype_of(argument), example.shapes[result.size()]);
+            if (argument.is_ragged) {
+                add(argument.name, Dtype::int64, example.shapes[result.size()]);
+            }
         }
         for (const Shape& shape : parameters) {
             add("a parameter", dtype, shape);
@@ -135,16 +168,20 @@ struct Graph {
                 inputs.push_back(result.at(input));
             }
             for (std::size_t k = 0; k < step.outputs; ++k) {
-                add(step.op, step.dtype, step.action->output_shape(inputs, k));
+                Shape shape = step.action->output_shape(inputs, k);
+                if (step.op == "seq.frame") {  // the one shape that depends on values
+                    shape = {shape[0] * example.length, example.length, 0};
+                }
+                add(step.op, step.dtype, shape);
             }
         }
         return result;
     }
 
     /// As `infer`, but empty where the function does not take these shapes.
-    std::vector<Type> try_infer(std::span<const Shape> shapes) const {
+    std::vector<Type> try_infer(const Example& example) const {
         try {
-            return infer(shapes);
+            return infer(example);
         } catch (const Error&) {
             return {};
         }
@@ -156,9 +193,9 @@ struct Graph {
         mark_varying(infer(example(1)));
         // A slice of fixed length is shorter than that for a small enough argument.
         mark_varying(
-            try_infer(argument_shapes([](const Argument& /*a*/, std::size_t /*n*/) { return 1; })));
-        mark_varying(try_infer(argument_shapes(
-            [](const Argument& a, std::size_t /*n*/) { return a.sizes[1] << 12; })));
+            try_infer(example_with([](const Argument& /*a*/, std::size_t /*n*/) { return 1; })));
+        mark_varying(try_infer(
+            example_with([](const Argument& a, std::size_t /*n*/) { return a.sizes[1] << 12; })));
         last_uses.assign(types.size(), 0);
         for (std::size_t at = 0, value = sources(); at < steps.size();
              value += steps[at++].outputs) {
@@ -171,7 +208,7 @@ struct Graph {
     }
 
     /// The output, from the arguments and parameters.
-    Handle run(PoolVector<Handle> values) const {
+    Handle run(PoolVector<Handle> values, bool into_var = false) const {
         values.resize(types.size());
         PoolVector<Handle> inputs;
         for (std::size_t at = 0, value = sources(); at < steps.size();
@@ -185,7 +222,9 @@ struct Graph {
                     values[input] = {};
                 }
             }
-            step.action->run(inputs, {&values[value], step.outputs});
+            const bool last = into_var && at + 1 == steps.size();
+            (*step.action.*(last ? &Action::run_last : &Action::run))(
+                inputs, {&values[value], step.outputs});
             inputs.clear();
         }
         return std::move(values[output]);
@@ -194,12 +233,7 @@ struct Graph {
 private:
     void mark_varying(const std::vector<Type>& others) {
         for (std::size_t value = 0; value < others.size(); ++value) {
-            Shape& shape = types[value].shape;
-            require_shape("Function", "a result's rank", {shape.rank()},
-                          {others[value].shape.rank()});
-            for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-                shape[axis] = shape[axis] == others[value].shape[axis] ? shape[axis] : dynamic;
-            }
+            types[value].shape = varying(types[value].shape, others[value].shape);
         }
     }
 };
@@ -216,6 +250,10 @@ inline void require_arguments(std::span<const Argument> arguments) {
                         [](Index extent) { return extent < dynamic; })) {
             fail<ShapeError>({"the extents of ", argument.name,
                               " must be xg::dynamic or not negative, got ", argument.shape});
+        }
+        if (argument.is_ragged && (argument.shape.empty() || argument.shape[0] != dynamic)) {
+            fail<ShapeError>({"the rows of ", argument.name, " must be [xg::dynamic, ...], got ",
+                              argument.shape});
         }
         const auto [low, high] = std::minmax(argument.sizes[0], argument.sizes[1]);
         if (low < 2 || low == high || high > max_trace_size) {

@@ -38,6 +38,9 @@ public:
     Listing(const Graph& graph, const std::vector<std::string>& parameters) : graph_(graph) {
         for (const Argument& argument : graph.arguments) {
             names_.push_back(argument.name);
+            if (argument.is_ragged) {
+                names_.push_back(argument.name + ".offsets");
+            }
         }
         names_.insert(names_.end(), parameters.begin(), parameters.end());
         for (const Step& step : graph.steps) {
@@ -69,9 +72,9 @@ public:
     }
 
     std::string summary() const {
-        std::string text = join({"Function(", declared(0, graph_.arguments.size()), ") -> ",
+        std::string text = join({"Function(", declared(0, graph_.input_count()), ") -> ",
                                  text_of(graph_.types[graph_.output]), "\n"});
-        for (std::size_t value = graph_.arguments.size(); value < graph_.sources(); ++value) {
+        for (std::size_t value = graph_.input_count(); value < graph_.sources(); ++value) {
             text += "  parameter " + declared(value, 1) + "\n";
         }
         for (std::size_t at = 0; at < graph_.steps.size(); ++at) {
@@ -92,9 +95,8 @@ public:
             return box;
         };
         for (std::size_t value = 0; value < graph_.sources(); ++value) {
-            add_box(
-                1, "",
-                value < graph_.arguments.size() ? "shape=ellipse" : "shape=ellipse, style=filled");
+            add_box(1, "",
+                    value < graph_.input_count() ? "shape=ellipse" : "shape=ellipse, style=filled");
         }
         for (const Step& step : graph_.steps) {
             const std::size_t box = add_box(step.outputs, formula(step), "shape=box");

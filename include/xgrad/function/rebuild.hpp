@@ -13,6 +13,8 @@
 #include <xgrad/ops/piecewise.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/trigonometric.hpp>
+#include <xgrad/seq/gru.hpp>
+#include <xgrad/seq/moves.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -90,46 +92,91 @@ Recipe<T> read_recipe(const State& state, const UserOps<Device>& user_ops) {
     return recipe;
 }
 
-/// The built-in array op that a step names, or null. `inputs` has an x for each input of type T,
-/// and an i for each that is Indices.
+/// Finds the built-in array op that a step names.
 template <class T, class Device>
-std::shared_ptr<const Op<T, Device>> find_array_op(const Step& step, const std::string& inputs) {
-    const auto is = [&](std::string_view op, std::string signature) {
+class ArrayOpFinder {
+public:
+    using Found = std::shared_ptr<const Op<T, Device>>;
+
+    /// `inputs` has an x for each input of type T, and an i for each that is Indices.
+    ArrayOpFinder(const Step& step, const std::string& inputs) : step_(step), inputs_(inputs) {}
+
+    /// Null if there is none.
+    Found find() const {
+        if (Found op = find_moving()) {
+            return op;
+        }
+        if constexpr (Real<T>) {
+            return step_.op.starts_with("gru") ? find_gru() : find_computing();
+        } else {
+            return is("seq.take_offsets", "ii") ? std::make_shared<TakeOffsets<Device>>() : nullptr;
+        }
+    }
+
+private:
+    bool is(std::string_view op, std::string signature, std::size_t most_outputs = 1) const {
         if constexpr (!Real<T>) {
             std::replace(signature.begin(), signature.end(), 'x', 'i');
         }
-        if (step.op == op && (inputs != signature || step.outputs != 1)) {
+        if (step_.op == op && (inputs_ != signature || step_.outputs > most_outputs)) {
             fail<FormatError>({op, " has the wrong number or types of inputs or outputs"});
         }
-        return step.op == op;
-    };
-    const auto integer = [&](const char* name) { return step.state.get<Index>(name); };
-    if (const std::string all(inputs.size(), 'x'); is("concat", all) || is("stack", all)) {
-        return std::make_shared<Join<T, Device>>(integer("axis"), step.op == "stack");
+        return step_.op == op;
     }
-    if (is("with_slice", "xx")) {
-        return std::make_shared<WithSlice<T, Device>>(integer("axis"), integer("begin"),
-                                                      integer("end"));
+
+    Index integer(const char* name) const { return step_.state.get<Index>(name); }
+    bool flag(const char* name) const { return step_.state.get<bool>(name); }
+
+    template <template <class, class> class Kind, class... Settings>
+    static Found make(Settings... settings) {
+        return std::make_shared<Kind<T, Device>>(settings...);
     }
-    if (is("take", "xi")) {
-        return std::make_shared<Take<T, Device>>(integer("axis"));
+
+    /// The ops that take Indices too.
+    Found find_moving() const {
+        const std::string all(inputs_.size(), 'x');
+        return is("concat", all) || is("stack", all)
+                   ? make<Join>(integer("axis"), step_.op == "stack")
+               : is("with_slice", "xx")
+                   ? make<WithSlice>(integer("axis"), integer("begin"), integer("end"))
+               : is("take", "xi")        ? make<Take>(integer("axis"))
+               : is("index_add", "xix")  ? make<IndexAdd>(integer("axis"))
+               : is("seq.first", "xi")   ? make<PickRows>(Pick::first)
+               : is("seq.last", "xi")    ? make<PickRows>(Pick::last)
+               : is("seq.reverse", "xi") ? make<PickRows>(Pick::reverse)
+               : is("seq.expand", "xii") ? make<Expand>()
+               : is("seq.pad", "xiix")   ? make<Pad>()
+               : is("seq.unpad", "xii")  ? make<Unpad>()
+               : is("seq.take", "xiii")  ? make<TakeRows>()
+                                         : nullptr;
     }
-    if (is("index_add", "xix")) {
-        return std::make_shared<IndexAdd<T, Device>>(integer("axis"));
+
+    Found find_computing() const {
+        return is("matmul", "xx")                                ? make<Product>(false)
+               : is("linear", inputs_.size() > 2 ? "xxx" : "xx") ? make<Product>(true)
+               : is("cumsum", "x")                               ? make<Cumsum>(integer("axis"))
+               : is("cross_entropy", "xi")                       ? make<CrossEntropy>()
+               : is("seq.sum", "xi")                             ? make<SegmentSum>(false)
+               : is("seq.mean", "xi")                            ? make<SegmentSum>(true)
+               : is("seq.max", "xi")                             ? make<SegmentMax>()
+                                                                 : nullptr;
     }
-    if constexpr (Real<T>) {
-        if (is("matmul", "xx") || is("linear", inputs.size() > 2 ? "xxx" : "xx")) {
-            return std::make_shared<Product<T, Device>>(step.op == "linear");
+
+    Found find_gru() const {
+        if (step_.op != "gru" && step_.op != "gru_reset_after") {
+            return nullptr;
         }
-        if (is("cumsum", "x")) {
-            return std::make_shared<Cumsum<T, Device>>(integer("axis"));
-        }
-        if (is("cross_entropy", "xi")) {
-            return std::make_shared<CrossEntropy<T, Device>>();
-        }
+        const GruForm form{step_.op != "gru", flag("h0"), inputs_.ends_with('i'), flag("reversed"),
+                           step_.outputs > 1};
+        const std::size_t arrays = 4 + (form.reset_after ? 1 : 0) + (form.has_h0 ? 1 : 0);
+        return is(step_.op, std::string(arrays, 'x') + (form.ragged ? "i" : ""), 2)
+                   ? make<GruOp>(form)
+                   : nullptr;
     }
-    return nullptr;
-}
+
+    const Step& step_;
+    const std::string& inputs_;
+};
 
 template <class T, class Device>
 std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string& inputs,
@@ -150,7 +197,7 @@ std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string
             return std::make_shared<OpAction<T, Device>>(std::move(op));
         }
     }
-    if (auto op = find_array_op<T, Device>(step, inputs)) {
+    if (auto op = ArrayOpFinder<T, Device>(step, inputs).find()) {
         return std::make_shared<OpAction<T, Device>>(std::move(op));
     }
     return std::make_shared<UnaryAction<Device>>(step);

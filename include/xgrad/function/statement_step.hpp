@@ -78,21 +78,11 @@ public:
     }
 
     void run(std::span<Handle> inputs, std::span<Handle> outputs) const override {
-        using Run = Statement<T, Device>;
-        Operands<max_statement_operands> operands;
-        auto input = inputs.begin();
-        for (const std::optional<double>& number : recipe_.operands) {
-            number ? operands.push(*number) : operands.push(name(), std::move(*input++));
-        }
-        std::optional<Reduce<T>> reduce;
-        if (recipe_.reducer != nullptr) {
-            reduce = {recipe_.reducer, recipe_.over.axes, reduced_shape(operands.shape())};
-        }
-        const auto mode = is<reducers::Peak>() ? Run::Mode::value_only : Run::Mode::normal;
-        const Reduce<T>* how = reduce ? &*reduce : nullptr;
-        outputs[0] = recipe_.program.size() == 1
-                         ? Run::run(kernels_of<T, Operand<Kind::variable>>, operands, how, mode)
-                         : Run::interpret(recipe_.program, operands, how, mode);
+        outputs[0] = evaluate(inputs, Run::Mode::normal);
+    }
+
+    void run_last(std::span<Handle> inputs, std::span<Handle> outputs) const override {
+        outputs[0] = evaluate(inputs, Run::Mode::into_var);
     }
 
     std::string formula(std::span<const std::string> inputs) const override {
@@ -118,6 +108,25 @@ public:
     }
 
 private:
+    using Run = Statement<T, Device>;
+
+    Handle evaluate(std::span<Handle> inputs, typename Run::Mode mode) const {
+        Operands<max_statement_operands> operands;
+        auto input = inputs.begin();
+        for (const std::optional<double>& number : recipe_.operands) {
+            number ? operands.push(*number) : operands.push(name(), std::move(*input++));
+        }
+        std::optional<Reduce<T>> reduce;
+        if (recipe_.reducer != nullptr) {
+            reduce = {recipe_.reducer, recipe_.over.axes, reduced_shape(operands.shape())};
+        }
+        mode = is<reducers::Peak>() ? Run::Mode::value_only : mode;
+        const Reduce<T>* how = reduce ? &*reduce : nullptr;
+        return recipe_.program.size() == 1
+                   ? Run::run(kernels_of<T, Operand<Kind::variable>>, operands, how, mode)
+                   : Run::interpret(recipe_.program, operands, how, mode);
+    }
+
     template <class Kind>
     bool is() const {
         return recipe_.reducer != nullptr && name() == Kind::name;

@@ -22,6 +22,21 @@ struct IndexInput {
     std::array<std::int64_t, 2> sizes{5, 12};
 };
 
+/// Received as `const Ragged<Var<T>>&`. `shape` is `{xg::dynamic, features...}`, or the features
+/// alone. It is traced with `sizes` sequences, of three and then of four rows.
+struct RaggedInput {
+    std::string name;
+    Shape shape{};
+    std::array<std::int64_t, 2> sizes{5, 12};
+};
+
+/// As `RaggedInput`, received as `const Ragged<Indices>&`.
+struct RaggedIndexInput {
+    std::string name;
+    Shape shape{};
+    std::array<std::int64_t, 2> sizes{5, 12};
+};
+
 }  // namespace xg
 
 namespace xg::detail::inline XGRAD_ISA {
@@ -70,7 +85,7 @@ public:
     }
 
     Graph run() {
-        const std::vector<Shape> first = blank_.example(0);
+        const Example first = blank_.example(0);
         Graph graph = record_explained(first);
         require_same(graph, first, record_explained(blank_.example(1)), blank_.example(1));
         vary_axes_apart(graph);
@@ -86,12 +101,18 @@ private:
     }
 
     /// Reals differ from run to run, so one that reaches the graph as a constant is noticed.
-    PoolVector<Handle> sources(std::span<const Shape> shapes) {
+    PoolVector<Handle> sources(const Example& shapes) {
         PoolVector<Handle> values;
-        for (std::size_t i = 0; i < shapes.size(); ++i) {
-            values.push_back(blank_.arguments[i].is_indices
-                                 ? handle_of(zeros<std::int64_t, Device>(shapes[i]))
-                                 : handle_of(uniform<T, Device>(shapes[i], 0.1, 0.9, rng_)));
+        for (const Argument& argument : blank_.arguments) {
+            const Shape& shape = shapes.shapes[values.size()];
+            values.push_back(argument.is_indices
+                                 ? handle_of(zeros<std::int64_t, Device>(shape))
+                                 : handle_of(uniform<T, Device>(shape, 0.1, 0.9, rng_)));
+            if (argument.is_ragged) {
+                values.push_back(
+                    handle_of(generate<Index, Cpu>("offsets", shapes.shapes[values.size()],
+                                                   [&](Index i) { return i * shapes.length; })));
+            }
         }
         for (const auto& entry : parameters_) {
             values.push_back(handle_of(entry.var.value()));
@@ -99,17 +120,17 @@ private:
         return values;
     }
 
-    Graph record(std::span<const Shape> shapes) {
+    Graph record(const Example& shapes) {
         PoolVector<Handle> values = sources(shapes);
         Graph graph = blank_;
         Recorder<Device> recorder(graph);
         for (std::size_t i = 0; i < values.size(); ++i) {
             values[i] = recorder.source(
                 values[i].value,
-                i < shapes.size()
+                i < shapes.shapes.size()
                     ? nullptr
-                    : as_leaf(
-                          Access::parts(parameters_.begin()[i - shapes.size()].var).node.get()));
+                    : as_leaf(Access::parts(parameters_.begin()[i - shapes.shapes.size()].var)
+                                  .node.get()));
         }
         recorder.finish(code_(values));
         std::size_t outputs = 0;
@@ -122,7 +143,7 @@ private:
         return graph;
     }
 
-    Graph record_explained(std::span<const Shape> shapes) {
+    Graph record_explained(const Example& shapes) {
         const auto explained = [&](const Error& error) {
             return join({error.what(), " (in trace_function, at ", text_of(shapes),
                          "; an Input's sizes set where its dynamic axes are traced)"});
@@ -136,17 +157,19 @@ private:
         }
     }
 
-    std::string text_of(std::span<const Shape> shapes) const {
+    std::string text_of(const Example& shapes) const {
         std::string text;
-        for (std::size_t i = 0; i < shapes.size(); ++i) {
-            text += join({i > 0 ? ", " : "", blank_.arguments[i].name, " ", shapes[i]});
+        std::size_t i = 0;
+        for (const Argument& argument : blank_.arguments) {
+            text += join({i > 0 ? ", " : "", argument.name, " ", shapes.shapes[i]});
+            i += argument.is_ragged ? 2 : 1;
         }
         return text;
     }
 
     /// Throws unless `other` is the same as `graph`, which is then finished.
-    void require_same(Graph& graph, std::span<const Shape> shapes, Graph other,
-                      std::span<const Shape> other_shapes) {
+    void require_same(Graph& graph, const Example& shapes, Graph other,
+                      const Example& other_shapes) {
         const auto refuse = [&](const std::string& difference) {
             fail<GraphError>({"trace_function: the graph differs between a run at (",
                               text_of(shapes), ") and one at (", text_of(other_shapes),
@@ -187,7 +210,7 @@ private:
     void vary_axes_apart(Graph& graph) {
         constexpr std::size_t most_searched = 10;
         std::size_t count = 0;
-        blank_.argument_shapes([&](const Argument& /*a*/, std::size_t /*n*/) { return ++count; });
+        blank_.example_with([&](const Argument& /*a*/, std::size_t /*n*/) { return ++count; });
         std::vector<std::vector<bool>> groups;
         for (std::size_t size = 1; size < count && (size == 1 || count <= most_searched); ++size) {
             std::vector<bool> group(count);
@@ -198,7 +221,7 @@ private:
         }
         std::vector<bool> varied(count);
         for (const std::vector<bool>& group : groups) {
-            const auto shapes = blank_.argument_shapes(
+            const auto shapes = blank_.example_with(
                 [&](const Argument& a, std::size_t n) { return a.sizes.at(group[n] ? 1 : 0); });
             if (std::equal(group.begin(), group.end(), varied.begin(), std::less_equal<>{}) ||
                 graph.try_infer(shapes).empty()) {
@@ -213,7 +236,7 @@ private:
     }
 
     /// Nothing if the code itself refuses these shapes.
-    std::optional<Graph> try_record(std::span<const Shape> shapes) {
+    std::optional<Graph> try_record(const Example& shapes) {
         try {
             return record(shapes);
         } catch (const GraphError&) {
@@ -230,11 +253,43 @@ private:
 };
 
 template <class A>
-concept IsInput = std::same_as<A, Input> || std::same_as<A, IndexInput>;
+concept IsRaggedInput = std::same_as<A, RaggedInput> || std::same_as<A, RaggedIndexInput>;
 
+template <class A>
+concept IsIndexInput = std::same_as<A, IndexInput> || std::same_as<A, RaggedIndexInput>;
+
+template <class A>
+concept IsInput = std::same_as<A, Input> || IsIndexInput<A> || IsRaggedInput<A>;
+
+template <class A>
+Argument argument_of(const A& input) {
+    const bool lacks_rows = IsRaggedInput<A> && (input.shape.empty() || input.shape[0] != dynamic);
+    return {input.name, lacks_rows ? splice(input.shape, 0, 0, {dynamic}) : input.shape,
+            IsIndexInput<A>, input.sizes, IsRaggedInput<A>};
+}
+
+/// What a traced function receives for an input, from the next of its values.
 template <class T, class Device, class A>
-using Received =
-    std::conditional_t<std::same_as<A, Input>, Var<T, Device>, Tensor<std::int64_t, Device>>;
+auto receive(Handle*& next) {
+    auto values =
+        wrap<std::conditional_t<IsIndexInput<A>, Tensor<std::int64_t, Device>, Var<T, Device>>>(
+            *next++);
+    if constexpr (IsRaggedInput<A>) {
+        return Ragged(values, Offsets(wrap<Indices>(*next++)));
+    } else {
+        return values;
+    }
+}
+
+/// A ragged result stands for its rows.
+template <class A>
+auto rows_of(A result) {
+    if constexpr (IsRagged<A>) {
+        return result.values();
+    } else {
+        return result;
+    }
+}
 
 }  // namespace xg::detail::inline XGRAD_ISA
 
@@ -248,22 +303,17 @@ template <class T, class Device = Cpu, class F, detail::IsInput... Inputs>
 Function<T, Device> trace_function(F&& f,
                                    const std::type_identity_t<Parameters<T, Device>>& parameters,
                                    const Inputs&... inputs) {
-    const auto code = [&]<std::size_t... i>([[maybe_unused]] std::span<detail::Handle> values,
-                                            std::index_sequence<i...> /*positions*/) {
-        const std::tuple<detail::Received<T, Device, Inputs>...> received{
-            detail::wrap<detail::Received<T, Device, Inputs>>(values[i])...};
-        using Result = decltype(std::apply(f, received));
+    const auto code = [&](std::span<detail::Handle> values) {
+        [[maybe_unused]] detail::Handle* next = values.data();
+        const std::tuple<decltype(detail::receive<T, Device, Inputs>(next))...> received{
+            detail::receive<T, Device, Inputs>(next)...};
+        auto result = detail::rows_of(std::apply(f, received));
         static_assert(
-            detail::Native<Result> && detail::OfType<Result, T>,
+            detail::Native<decltype(result)> && detail::OfType<decltype(result), T>,
             "a traced function must return one array of its own element type: use xg::cast<T>(x)");
-        return detail::capture<T, Device>(std::apply(f, received));
+        return detail::capture<T, Device>(std::move(result));
     };
-    detail::Tracing<T, Device> tracing(
-        [&](std::span<detail::Handle> values) {
-            return code(values, std::index_sequence_for<Inputs...>{});
-        },
-        parameters,
-        {Argument{inputs.name, inputs.shape, std::same_as<Inputs, IndexInput>, inputs.sizes}...});
+    detail::Tracing<T, Device> tracing(code, parameters, {detail::argument_of(inputs)...});
     return detail::Access::make<Function<T, Device>>(std::make_shared<detail::Graph>(tracing.run()),
                                                      parameters);
 }

@@ -5,6 +5,7 @@
 #include <xgrad/ops/cast.hpp>
 #include <xgrad/ops/scan.hpp>
 #include <xgrad/ops/shape.hpp>
+#include <xgrad/seq/offsets.hpp>
 
 #include <functional>
 
@@ -77,7 +78,8 @@ public:
         for (const ViewKind& kind : view_kinds) {
             view_ = op_ == kind.op ? &kind : view_;
         }
-        if (view_ == nullptr && op_ != "argmax" && op_ != "cast" && op_ != "detach" && !fills()) {
+        if (view_ == nullptr && op_ != "argmax" && op_ != "seq.frame" && op_ != "cast" &&
+            op_ != "detach" && !fills()) {
             fail<FormatError>({"the op '", op_, "' is unknown to xgrad " XGRAD_VERSION});
         }
         const std::size_t count = view_ != nullptr ? view_->count : op_ == "argmax" ? 1 : 0;
@@ -99,6 +101,10 @@ public:
         }
         if (op_ != "cast") {
             require_dtype(op_, 0, dtype_, dtype);
+        }
+        if (op_ == "seq.frame") {  // as if every sequence had one row
+            require_dtype(op_, 0, Dtype::int64, dtype);
+            return {sequence_count(op_, shape), 1, 0};
         }
         return view_ != nullptr ? view_->arrange(dense_layout(shape), arguments_).shape : shape;
     }
@@ -127,6 +133,11 @@ private:
                              [&]<class To>(To /*type*/) { return cast_handle<To, T, Device>(x); });
         }
         const auto value = wrap<Tensor<T, Device>>(std::move(x));
+        if constexpr (!Real<T>) {
+            if (op_ == "seq.frame") {
+                return handle_of(frame_of(value));
+            }
+        }
         if (op_ == "argmax") {
             return handle_of(positions_of_max(value, arguments_[0]));
         }

@@ -14,6 +14,12 @@ public:
     bool keeps_output(std::size_t /*k*/) const override { return false; }
 };
 
+template <class T, class Device>
+class LinearOp : public LeanOp<T, Device> {
+public:
+    bool is_linear() const override { return true; }
+};
+
 }  // namespace xg::detail::inline XGRAD_ISA
 
 namespace xg::inline XGRAD_ISA {

@@ -56,7 +56,7 @@ Handle capture_root(A&& root) {
     if constexpr (Lazy<A>) {
         return std::forward<A>(root).run(std::remove_cvref_t<A>::Mode::with_backward);
     } else {
-        return handle_of(root);
+        return root.is_leaf() || !root.requires_grad() ? handle_of(root) : Access::parts(root);
     }
 }
 
@@ -141,12 +141,12 @@ auto value_and_grad(F&& f, const A&... arguments) {
     using C = detail::Common<A...>;
     const detail::Override<bool> recording(detail::modes.recording, true);
     return [&](const auto&... leaves) {
-        const auto loss = detail::eager<C>(f(leaves...));
+        const auto loss = detail::as_var<C>(f(leaves...));
         const auto seed = detail::unit_seed<typename C::T, typename C::Device>(
             "value_and_grad", loss.shape(), "use vjp with a seed");
-        return std::tuple_cat(std::tuple(loss.value()),
-                              detail::gradients_of<typename C::T, typename C::Device>(
-                                  "value_and_grad", detail::handle_of(loss), *seed, leaves...));
+        const auto gradients = detail::gradients_of<typename C::T, typename C::Device>(
+            "value_and_grad", detail::capture_root(loss), *seed, leaves...);
+        return std::tuple_cat(std::tuple(loss.value()), gradients);
     }(Var<typename C::T, typename C::Device>(detail::eager<C>(arguments).value())...);
 }
 

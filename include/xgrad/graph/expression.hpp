@@ -18,8 +18,8 @@ public:
     static constexpr bool is_lazy = true;
 
     /// A Var if there is one among the operands, else a Tensor.
-    result_type eval() && { return wrap<result_type>(std::move(*this).run()); }
-    result_type eval() const& { return wrap<result_type>(run()); }
+    result_type eval() && { return wrap<result_type>(std::move(*this).run(Mode::into_var)); }
+    result_type eval() const& { return wrap<result_type>(run(Mode::into_var)); }
 
     /// The value alone, with nothing recorded.
     Tensor<T, Device> value() const { return wrap<Tensor<T, Device>>(run(Mode::value_only)); }

@@ -44,6 +44,8 @@ public:
 
     Role role;
     bool freed = false;
+    std::atomic<bool> pending{
+        false};              // its value is yet to be computed, by `complete` or `backward`
     std::uint32_t mark = 0;  // scratch for a sweep that owns the graph
     std::uint64_t scope = modes.scope;
     std::span<Slot> inputs;
@@ -60,6 +62,9 @@ public:
 
     /// Adds this node's share into the sweep's sinks. `gradient` is row-major.
     virtual void backward(Sweep& /*sweep*/, const Array& /*gradient*/) {}
+
+    /// Computes a `pending` value.
+    virtual void complete() {}
 
     /// Throws if `backward` could not run. A sweep asks before it changes anything.
     virtual void validate() const {}

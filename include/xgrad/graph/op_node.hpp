@@ -96,12 +96,12 @@ private:
     std::span<const Handle> inputs_;
 };
 
-template <class T, class Device>
-class BackwardContext final : public Context<Backward<T, Device>, T, Device> {
+template <class T, class Device, class Interface = Backward<T, Device>>
+class BackwardContext : public Context<Interface, T, Device> {
 public:
     BackwardContext(OpCall<T, Device>& call, Sweep& sweep, const Array& gradient,
                     std::span<const Layout> outputs)
-        : Context<Backward<T, Device>, T, Device>(call),
+        : Context<Interface, T, Device>(call),
           sweep_(sweep),
           gradient_(gradient),
           outputs_(outputs),
@@ -115,7 +115,7 @@ public:
     ArrayView<T> input_grad(std::size_t i) const override {
         Target<T>& sink = this->call_.at(sinks_, i, "input");
         if (sink.layout == nullptr && sweep_.needs(i)) {
-            sink = sweep_.exclusive_sink<T, Device>(i, this->call_.op->takes_matrices());
+            sink = sweep_.exclusive_sink<T, Device>(i, this->call_.op->takes_matrix(i));
         } else if (sink.layout == nullptr) {
             this->hold(this->scratch_, filled<T, Device>("input_grad", this->input_shape(i), 0));
             sink = target_of<T>(*this->scratch_.back());
@@ -194,6 +194,11 @@ public:
         Node::free();
     }
 
+    OpCall<T, Device>& call() { return call_; }
+
+    /// Where the outputs lie in the gradient; empty if there is only one.
+    std::span<const Layout> outputs() const { return outputs_; }
+
 private:
     OpCall<T, Device> call_;
     PoolVector<Layout> outputs_;
@@ -210,7 +215,8 @@ template <class T, class Device>
     call.inputs.reserve(inputs.size());
     bool records = false;
     for (const Handle& input : inputs) {
-        const bool as_is = call.op->takes_matrices() && is_matrix_layout(input.value->layout);
+        const bool as_is =
+            call.op->takes_matrix(call.inputs.size()) && is_matrix_layout(input.value->layout);
         call.shapes.push_back(input.value->shape());
         call.inputs.push_back(input.value->dtype == Dtype::int64
                                   ? contiguous<std::int64_t, Device>(*input.value)

@@ -98,6 +98,16 @@ auto eager(A&& operand) {
     return eager<Common<A>, A>(std::forward<A>(operand));
 }
 
+/// An operand as a Var, whose value may be pending.
+template <class C, class A>
+Var<typename C::T, typename C::Device> as_var(A&& operand) {
+    if constexpr (HoldsVar<A>) {
+        return std::forward<A>(operand).eval();
+    } else {
+        return constant(eager<C>(std::forward<A>(operand)));
+    }
+}
+
 /// The shape of any operand, without evaluating it.
 template <class A>
 Shape shape_of(const A& operand) {

@@ -16,6 +16,7 @@ public:
         value_only,     // records nothing
         in_place,       // overwrites the first operand, which nobody else can see
         with_backward,  // backward runs next, so a sum's value may be left for it to compute
+        into_var,  // the result goes into a Var, which computes a pending value when it is read
     };
 
     /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
@@ -96,8 +97,7 @@ private:
                              mode_ != Mode::value_only &&
                              std::any_of(slots.begin(), slots.end(),
                                          [](const Slot& slot) { return slot.node != nullptr; });
-        const bool defers = records && mode_ == Mode::with_backward && reduce_ != nullptr &&
-                            reduce_->reducer->pull == nullptr && !modes.detecting;
+        const bool defers = records && can_defer();
         Handle result{reduce_ != nullptr ? reduce(defers) : map()};
         if (modes.detecting && Backend<Device>::template has_nan<T>(*result.value)) {
             blame_nan();
@@ -107,6 +107,20 @@ private:
             operands_.move_to(*result.node);
         }
         return result;
+    }
+
+    /// Backward computes a sum's value in passing, which saves the forward pass.
+    bool can_defer() const {
+        if (reduce_ == nullptr || reduce_->reducer->pull != nullptr || modes.detecting ||
+            tracer != nullptr) {
+            return false;
+        }
+        const auto borrows = [](const Slot& slot) {
+            return slot.value != nullptr && slot.value->in_host_memory();
+        };
+        return mode_ == Mode::with_backward ||
+               (mode_ == Mode::into_var && reduce_->shape.rank() == 0 &&
+                std::none_of(operands_.slots().begin(), operands_.slots().end(), borrows));
     }
 
     ArrayRef map() const {
@@ -125,18 +139,11 @@ private:
     }
 
     [[gnu::noinline]] ArrayRef reduce(bool deferred) const {
-        const Reducer<T>& reducer = *reduce_->reducer;
-        ArrayRef result = filled<T, Device>(reducer.name, reduce_->shape, reducer.fold->identity);
+        ArrayRef result = allocate<T, Device>(reduce_->reducer->name, reduce_->shape);
         if (!deferred) {
-            const Layout kept = reduce_->kept(operands_.shape());
             const Sources<T> sources(operands_.slots());
-            Backend<Device>::run(Pass<T>{&kernels_->packs,
-                                         &operands_.shape(),
-                                         size_,
-                                         sources.all(),
-                                         {result->data<T>(), &kept, false},
-                                         reducer.fold});
-            reduce_->template average<Device>(*result, size_);
+            reduce_->template compute<Device>(
+                {&kernels_->packs, &operands_.shape(), size_, sources.all()}, *result);
         }
         return result;
     }
@@ -151,6 +158,7 @@ private:
         if (deferred || reduce_->reducer->pull != nullptr) {
             node->result = value;
         }
+        node->pending.store(deferred, std::memory_order_relaxed);
         return upcast(std::move(node));
     }
 

@@ -5,6 +5,8 @@
 #include <xgrad/graph/operands.hpp>
 #include <xgrad/graph/sweep.hpp>
 
+#include <mutex>
+
 namespace xg::detail::inline XGRAD_ISA {
 
 /// One kind of reduction.
@@ -41,6 +43,17 @@ struct Reduce {
             Backend<Device>::template divide<T>(sums, loop_size / sums.size());
         }
     }
+
+    /// Runs a pass, forward or backward, and reduces its value into `result`.
+    template <class Device>
+    void compute(Pass<T> pass, Array& result) const {
+        const Layout layout = kept(*pass.shape);
+        fill(result.data<T>(), result.size(), reducer->fold->identity);
+        pass.result = {result.data<T>(), &layout, false};
+        pass.fold = reducer->fold;
+        Backend<Device>::run(pass);
+        average<Device>(result, pass.size);
+    }
 };
 
 template <class T, class Device>
@@ -66,7 +79,8 @@ public:
         Node::blame_nan(gradient);
     }
 
-protected:
+    const Kernels<T>& kernels() const { return *kernels_; }
+
     /// Sets up the backward pass over `loop`, and has `run` run it.
     template <class Run>
     void backward_pass(Sweep& sweep, const Shape& loop, const Source<T>& adjoint, Run run) const {
@@ -91,6 +105,7 @@ protected:
         }
     }
 
+protected:
     void blame_body(const Shape& loop, const Source<T>& adjoint) const {
         blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint,
                      variables_among(inputs));
@@ -113,8 +128,7 @@ private:
 template <class T, class Device>
 class ReductionNode final : public StatementNode<T, Device> {
 public:
-    /// The node's value, for a reducer that needs it. For a sum, an array of zeros that `backward`
-    /// is to compute the value into, which saves the forward pass.
+    /// The node's value, if that is `pending` or the reducer needs it.
     ArrayRef result;
 
     ReductionNode(KernelsRef<T> kernels, const Shape& loop, const Reduce<T>& reduce)
@@ -133,15 +147,10 @@ public:
             reduce_.template average<Device>(*shares, size_of(loop_));
         }
         const Source<T> adjoint{(shares ? *shares : gradient).template data<const T>(), &kept};
-        this->backward_pass(sweep, loop_, adjoint, [&](Pass<T> pass) {
+        this->backward_pass(sweep, loop_, adjoint, [&](const Pass<T>& pass) {
             if (reducer.pull != nullptr) {
                 reducer.pull(pass, {result->data<const T>(), &kept});
-            } else if (result) {
-                pass.result = {result->data<T>(), &kept, false};
-                pass.fold = reducer.fold;
-                Backend<Device>::run(pass);
-                reduce_.template average<Device>(*result, pass.size);
-            } else {
+            } else if (!complete_by(pass)) {
                 Backend<Device>::run(pass);
             }
         });
@@ -154,12 +163,35 @@ public:
         fail<NumericError>({name(), ": made a NaN in backward"});
     }
 
+    void complete() override {
+        const Sources<T> sources(this->inputs);
+        complete_by({&this->kernels().packs, &loop_, size_of(loop_), sources.all()});
+    }
+
     void free() override {
         result = {};
         Node::free();
     }
 
+    const Shape& loop() const { return loop_; }
+    const Reduce<T>& reduce() const { return reduce_; }
+
 private:
+    /// Runs the pass and returns true if the value is still pending. Threads may race for that.
+    bool complete_by(const Pass<T>& pass) {
+        if (!this->pending.load(std::memory_order_acquire)) {
+            return false;
+        }
+        const std::lock_guard lock(mutex_);
+        if (!this->pending.load(std::memory_order_relaxed)) {
+            return false;
+        }
+        reduce_.template compute<Device>(pass, *result);
+        this->pending.store(false, std::memory_order_release);
+        return true;
+    }
+
+    std::mutex mutex_;
     Shape loop_;
     Reduce<T> reduce_;
 };

@@ -145,6 +145,9 @@ private:
 
     detail::Array& array() const {
         if (parts_.value) {
+            if (parts_.node && parts_.node->pending.load(std::memory_order_acquire)) {
+                parts_.node->complete();
+            }
             return *parts_.value;
         }
         return parts_.node ? *as_leaf(parts_.node.get())->value : detail::empty_array<T>();

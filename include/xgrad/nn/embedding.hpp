@@ -4,6 +4,7 @@
 #include <xgrad/core/random.hpp>
 #include <xgrad/graph/parameters.hpp>
 #include <xgrad/ops/index.hpp>
+#include <xgrad/seq/ragged.hpp>
 
 namespace xg::nn::inline XGRAD_ISA {
 
@@ -17,6 +18,11 @@ public:
     /// `[...]` to `[..., features]`. `IndexError` for an index outside the vocabulary.
     Var<T, Device> operator()(const Tensor<std::int64_t, Device>& indices) const {
         return xg::take(weight_, indices, 0);
+    }
+
+    /// The same for every row.
+    Ragged<Var<T, Device>> operator()(const Ragged<Tensor<std::int64_t, Device>>& indices) const {
+        return indices.with_values((*this)(indices.values()));
     }
 
     /// "weight".

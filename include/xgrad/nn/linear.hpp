@@ -4,6 +4,7 @@
 #include <xgrad/core/random.hpp>
 #include <xgrad/graph/parameters.hpp>
 #include <xgrad/ops/product.hpp>
+#include <xgrad/seq/ragged.hpp>
 
 namespace xg::nn {
 
@@ -34,6 +35,12 @@ public:
     Var<T, Device> operator()(A&& x) const {
         return bias_.is_leaf() ? xg::linear(std::forward<A>(x), weight_, bias_)
                                : xg::linear(std::forward<A>(x), weight_);
+    }
+
+    /// The same for every row.
+    template <class V>
+    auto operator()(const Ragged<V>& x) const {
+        return x.with_values((*this)(detail::feature_rows("Linear", x)));
     }
 
     /// "weight", and "bias" if there is one.

@@ -5,6 +5,7 @@
 #include <xgrad/ops/comparison.hpp>
 #include <xgrad/ops/piecewise.hpp>
 #include <xgrad/ops/reduce.hpp>
+#include <xgrad/seq/ragged.hpp>
 
 namespace xg::nn {
 
@@ -40,6 +41,12 @@ public:
         const auto centred = x - xg::mean(x, -1, keep_dims);
         const auto scale = xg::rsqrt(xg::mean(xg::square(centred), -1, keep_dims) + eps_).eval();
         return centred * scale * weight_ + bias_;
+    }
+
+    /// The same for every row.
+    template <class V>
+    auto operator()(const Ragged<V>& x) const {
+        return x.with_values((*this)(detail::feature_rows("LayerNorm", x)));
     }
 
     /// "weight" and "bias".
@@ -98,6 +105,17 @@ public:
         } else {
             return (std::forward<A>(x) - mean_.value()) * inv_std_.value();
         }
+    }
+
+    /// The same for every row.
+    template <class V>
+    auto operator()(const Ragged<V>& x) const {
+        const Shape& shape = x.values().shape();
+        if (shape.rank() <= mean_.rank()) {
+            detail::fail<ShapeError>(
+                {"Standardize: each row must end in ", mean_.shape(), ", got rows ", shape});
+        }
+        return x.with_values((*this)(x.values()));
     }
 
     /// "mean" and "inv_std", as frozen leaves.

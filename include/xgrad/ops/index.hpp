@@ -18,7 +18,7 @@ inline void require_indices(std::string_view op, std::string_view what,
 
 /// What the ops whose inputs start with an array and its Indices have in common.
 template <class T, class Device>
-class Indexing : public LeanOp<T, Device> {
+class Indexing : public LinearOp<T, Device> {
 public:
     Indexing(const char* op, Index axis) : op_(op), axis_(axis) {}
 

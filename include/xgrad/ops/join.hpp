@@ -11,7 +11,7 @@ namespace xg::detail::inline XGRAD_ISA {
 
 /// Joins its inputs along an axis that they have or, when stacking, along a new one.
 template <class T, class Device>
-class Join final : public LeanOp<T, Device> {
+class Join final : public LinearOp<T, Device> {
 public:
     Join(Index axis, bool stacks) : axis_(axis), stacks_(stacks) {}
 
@@ -144,7 +144,7 @@ void add_spread_grad(const Backward<T, Device>& c, std::size_t i, const Shape& s
 }
 
 template <class T, class Device>
-class WithSlice final : public LeanOp<T, Device> {
+class WithSlice final : public LinearOp<T, Device> {
 public:
     WithSlice(Index axis, Index begin, Index end) : axis_(axis), begin_(begin), end_(end) {}
 

@@ -89,7 +89,7 @@ public:
 
     std::string name() const override { return linear_ ? "linear" : "matmul"; }
     bool keeps_input(std::size_t i) const override { return i < 2; }
-    bool takes_matrices() const override { return true; }
+    bool takes_matrix(std::size_t /*i*/) const override { return true; }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return linear_ ? linear_shape(inputs) : matmul_shape(inputs[0], inputs[1]);

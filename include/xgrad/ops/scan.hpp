@@ -6,7 +6,7 @@
 namespace xg::detail::inline XGRAD_ISA {
 
 template <class T, class Device>
-class Cumsum final : public LeanOp<T, Device> {
+class Cumsum final : public LinearOp<T, Device> {
 public:
     explicit Cumsum(Index axis) : axis_(axis) {}
 

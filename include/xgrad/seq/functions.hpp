@@ -1,0 +1,127 @@
+// xg::seq: ops within each sequence of a ragged batch. An empty sequence reduces to 0.
+#pragma once
+
+#include <xgrad/ops/exponential.hpp>
+#include <xgrad/ops/reduce.hpp>
+#include <xgrad/seq/moves.hpp>
+#include <xgrad/seq/ragged.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <template <class, class> class Kind, class A, class... Settings>
+auto op_for(Settings... settings) {
+    return make_pooled<Kind<typename Common<A>::T, typename Common<A>::Device>>(settings...);
+}
+
+template <template <class, class> class Kind, class V, class... Settings>
+V over_sequences(const Ragged<V>& x, Settings... settings) {
+    static_assert(
+        Real<typename V::value_type> || std::is_base_of_v<MovingOp<Index, Cpu>, Kind<Index, Cpu>>,
+        "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    return xg::apply(op_for<Kind, V>(settings...), x.values(), x.offsets().indices());
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::seq::inline XGRAD_ISA {
+
+// These five turn `[rows, ...]` into `[sequences, ...]`.
+
+template <class V>
+V sum(const Ragged<V>& x) {
+    return detail::over_sequences<detail::SegmentSum>(x, false);
+}
+
+template <class V>
+V mean(const Ragged<V>& x) {
+    return detail::over_sequences<detail::SegmentSum>(x, true);
+}
+
+/// Ties share the gradient, and a NaN wins.
+template <class V>
+V max(const Ragged<V>& x) {
+    return detail::over_sequences<detail::SegmentMax>(x);
+}
+
+template <class V>
+V first(const Ragged<V>& x) {
+    return detail::over_sequences<detail::PickRows>(x, detail::Pick::first);
+}
+
+template <class V>
+V last(const Ragged<V>& x) {
+    return detail::over_sequences<detail::PickRows>(x, detail::Pick::last);
+}
+
+/// Each sequence's rows in reverse order.
+template <class V>
+Ragged<V> reverse(const Ragged<V>& x) {
+    return x.with_values(detail::over_sequences<detail::PickRows>(x, detail::Pick::reverse));
+}
+
+/// Row i of `per_sequence[sequences, ...]`, repeated for every row of sequence i.
+template <detail::ArrayLike A>
+auto expand(A&& per_sequence, const Offsets& offsets) {
+    return Ragged(xg::apply(detail::op_for<detail::Expand, A>(), std::forward<A>(per_sequence),
+                            offsets.indices(), detail::frame(offsets)),
+                  offsets);
+}
+
+/// `[longest, sequences, ...]`, with `filler` after each sequence's end.
+template <class V, class A = int>
+    requires detail::Arguments<V, A>
+auto pad(const Ragged<V>& x, A&& filler = 0) {
+    return xg::apply(detail::op_for<detail::Pad, V>(), x.values(), x.offsets().indices(),
+                     detail::frame(x.offsets()), std::forward<A>(filler));
+}
+
+/// The inverse of `pad`. `padded` may have more steps than the longest sequence.
+template <detail::ArrayLike A>
+auto unpad(A&& padded, const Offsets& offsets) {
+    return Ragged(xg::apply(detail::op_for<detail::Unpad, A>(), std::forward<A>(padded),
+                            offsets.indices(), detail::frame(offsets)),
+                  offsets);
+}
+
+/// The sequences at `indices`, which may repeat. `IndexError` for one that is out of range.
+template <class V>
+Ragged<V> take(const Ragged<V>& x, const Indices& indices) {
+    const Indices all = x.offsets().indices();
+    const Offsets chosen(xg::apply(detail::make_pooled<detail::TakeOffsets<Cpu>>(), all, indices));
+    return {xg::apply(detail::op_for<detail::TakeRows, V>(), x.values(), all, indices,
+                      detail::frame(chosen)),
+            chosen};
+}
+
+}  // namespace xg::seq::inline XGRAD_ISA
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// For each row, the constant to subtract before exponentiating.
+template <class V>
+auto sequence_shift(const Ragged<V>& x) {
+    const auto peaks = seq::max(x.with_values(x.values().value()));
+    return seq::expand(elementwise<ops::FiniteOrZero>(peaks), x.offsets()).values();
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::seq::inline XGRAD_ISA {
+
+/// The softmax over each sequence's rows, for every feature apart.
+template <class V>
+Ragged<V> softmax(const Ragged<V>& x) {
+    const Ragged<V> powers = x.with_values(
+        detail::elementwise<detail::ops::ShiftedExp>(x.values(), detail::sequence_shift(x)));
+    return x.with_values(powers.values() / seq::expand(seq::sum(powers), x.offsets()).values());
+}
+
+template <class V>
+Ragged<V> log_softmax(const Ragged<V>& x) {
+    const auto shift = detail::sequence_shift(x);
+    const V totals =
+        seq::sum(x.with_values(detail::elementwise<detail::ops::ShiftedExp>(x.values(), shift)));
+    return x.with_values(x.values() - shift - seq::expand(xg::log(totals), x.offsets()).values());
+}
+
+}  // namespace xg::seq::inline XGRAD_ISA

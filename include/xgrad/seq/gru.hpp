@@ -1,0 +1,208 @@
+// gru and gru_reset_after: one graph node for a whole batch of sequences.
+#pragma once
+
+#include <xgrad/cpu/gru.hpp>
+#include <xgrad/seq/ragged.hpp>
+#include <xgrad/seq/segments.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+struct GruForm {
+    bool reset_after = false;
+    bool has_h0 = true;
+    bool ragged = false;
+    bool reversed = false;   // runs from each sequence's end
+    bool with_last = false;  // a second output holds the final states
+};
+
+/// Inputs: x, wx, wh, the bias or both biases, then h0 and the offsets if it has them.
+template <class T, class Device>
+class GruOp final : public LeanOp<T, Device> {
+public:
+    explicit GruOp(const GruForm& form) : form_(form) {}
+
+    std::string name() const override { return form_.reset_after ? "gru_reset_after" : "gru"; }
+    State state() const override {
+        return State().set("h0", form_.has_h0).set("reversed", form_.reversed);
+    }
+    bool keeps_input(std::size_t i) const override { return i < 3; }
+    bool takes_matrix(std::size_t i) const override { return i == 1 || i == 2; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t output) const override {
+        const std::string op = name();
+        const Shape& x = inputs[0];
+        const Index n = units(inputs);
+        const Shape& wx = inputs[1];
+        const Index in = wx.rank() == 2 && wx[1] == 3 * n ? wx[0] : x.rank() > 0 ? x[-1] : 0;
+        require_shape(op, "wx", {in, 3 * n}, wx);
+        require_shape(op, "wh", {n, 3 * n}, inputs[2]);
+        require_shape(op, form_.reset_after ? "bx" : "b", {3 * n}, inputs[3]);
+        require_shape(op, "bh", {3 * n}, inputs[h0_at() - 1]);
+        if (x.rank() != (form_.ragged ? 2 : 3)) {
+            fail<ShapeError>({op, ": x must be ", form_.ragged ? "[rows, " : "[time, batch, ", in,
+                              "], got ", x});
+        }
+        if (x[-1] != in) {
+            fail<ShapeError>({op, ": x must be ", splice(x, x.rank() - 1, x.rank(), {in}), ", got ",
+                              x, ", or else wx must be ", Shape{x[-1], 3 * n}, ", got ", wx});
+        }
+        const Shape last{form_.ragged ? sequence_count(op, inputs.back()) : x[1], n};
+        if (form_.has_h0) {
+            require_shape(op, "h0", last, inputs[h0_at()]);
+        }
+        return output == 0 ? splice(x, x.rank() - 1, x.rank(), {n}) : last;
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        GruPass<T> pass(arrays<const T>([&](std::size_t i) { return std::optional(c.input(i)); }),
+                        form_.reset_after, lanes(c));
+        bool needed = false;
+        for (std::size_t i = 0; i < c.input_count(); ++i) {
+            needed = needed || c.needs(i);
+        }
+        const ArrayView<T> work = needed ? c.save(pass.work_shape()) : c.scratch(pass.work_shape());
+        pass.forward(work.data(), c.output().data(),
+                     form_.with_last ? c.output(1).data() : nullptr);
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const auto gradients = arrays<T>([&](std::size_t i) {
+            return c.needs(i) ? std::optional(c.input_grad(i)) : std::nullopt;
+        });
+        kept_pass(c).backward(c.saved(0).data(), c.output_grad().data(),
+                              form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
+    }
+
+    void jvp(const Jvp<T, Device>& c) const override {
+        const auto tangents = arrays<const T>([&](std::size_t i) {
+            return c.needs(i) || i >= 3 ? std::optional(c.input_tangent(i)) : std::nullopt;
+        });
+        kept_pass(c).jvp(c.saved(0).data(), tangents, c.output_tangent().data(),
+                         form_.with_last ? c.output_tangent(1).data() : nullptr);
+    }
+
+private:
+    std::size_t h0_at() const { return form_.reset_after ? 5 : 4; }
+
+    /// The n that most arguments agree on, so that an error names the one that is wrong.
+    Index units(std::span<const Shape> inputs) const {
+        const auto last = [&](std::size_t i) { return inputs[i].rank() > 0 ? inputs[i][-1] : 0; };
+        const std::array<Index, 5> votes{inputs[2].rank() > 0 ? inputs[2][0] : 0, last(1) / 3,
+                                         last(2) / 3, last(3) / 3,
+                                         form_.has_h0 ? last(h0_at()) : -1};
+        return *std::max_element(votes.begin(), votes.end(), [&](Index a, Index b) {
+            return std::count(votes.begin(), votes.end(), a) <
+                   std::count(votes.begin(), votes.end(), b);
+        });
+    }
+
+    /// `view(i)` gives the array that stands for input i, or nothing.
+    template <class V, class F>
+    GruArrays<V> arrays(F view) const {
+        const auto matrix = [&](std::size_t i) -> Matrix<V> {
+            const std::optional<ArrayView<V>> a = view(i);
+            if (!a) {
+                return {};
+            }
+            return {a->data(), a->rank() > 2 ? a->shape(0) * a->shape(1) : a->shape(0),
+                    a->shape(-1), i == 0 ? a->shape(-1) : a->stride(0), i == 0 ? 1 : a->stride(1)};
+        };
+        const auto data = [&](bool present, std::size_t i) -> V* {
+            const std::optional<ArrayView<V>> a = present ? view(i) : std::nullopt;
+            return a ? a->data() : nullptr;
+        };
+        return {matrix(0),
+                matrix(1),
+                matrix(2),
+                data(true, 3),
+                data(form_.reset_after, 4),
+                data(form_.has_h0, h0_at())};
+    }
+
+    GruPass<T> kept_pass(const OpContext<T, Device>& c) const {
+        return {arrays<const T>([&](std::size_t i) {
+                    return i < 3 ? std::optional(c.input(i)) : std::nullopt;
+                }),
+                form_.reset_after, lanes(c)};
+    }
+
+    PoolVector<GruLane> lanes(const OpContext<T, Device>& c) const {
+        const Shape& x = c.input_shape(0);
+        PoolVector<GruLane> all;
+        const auto add = [&](Index length, Index first, Index stride) {
+            all.push_back({std::ssize(all), length,
+                           form_.reversed ? first + (length - 1) * stride : first,
+                           form_.reversed ? -stride : stride});
+        };
+        if (form_.ragged) {
+            const Sequences sequences(name(), c.indices(c.input_count() - 1), x[0]);
+            for (Index i = 0; i < sequences.count; ++i) {
+                add(sequences.length(i), sequences.start(i), 1);
+            }
+        } else {
+            for (Index i = 0; i < x[1]; ++i) {
+                add(x[0], i, x[1]);
+            }
+        }
+        return all;
+    }
+
+    GruForm form_;
+};
+
+template <class X>
+concept Sequential = ArrayLike<X> || IsRagged<X>;
+
+/// The `outputs` of a GRU on dense or ragged x; `rest` are the op's inputs after x. The weights
+/// set the element type.
+template <std::size_t outputs, class X, class... Rest>
+auto run_gru(GruForm form, X&& x, Rest&&... rest) {
+    form.ragged = IsRagged<X>;
+    form.with_last = outputs > 1;
+    const auto run = [&]<class A>(A&& rows, const auto&... offsets) {
+        using C = Common<Rest..., A>;
+        static_assert(Real<typename C::T>,
+                      "Indices have no arithmetic: convert with xg::cast<T>(x)");
+        return xg::apply<outputs>(make_pooled<GruOp<typename C::T, typename C::Device>>(form),
+                                  std::forward<A>(rows), std::forward<Rest>(rest)..., offsets...);
+    };
+    if constexpr (IsRagged<X>) {
+        return run(x.values(), x.offsets().indices());
+    } else {
+        return run(std::forward<X>(x));
+    }
+}
+
+/// `rows` as sequences, if `x` is ragged.
+template <class X, class V>
+auto shaped_like(const X& x, V rows) {
+    if constexpr (IsRagged<X>) {
+        return x.with_values(std::move(rows));
+    } else {
+        return rows;
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// Every step's state, for `x[time, batch, in]` or a Ragged, `h0[batch, n]`, `wx[in, 3n]`,
+/// `wh[n, 3n]` and `b[3n]`. The gates lie in the order r, u, c; h' = u∘h + (1 - u)∘c, with
+/// c = tanh(x·Wc + (r∘h)·Uc + bc) as in the original paper and ONNX's default.
+template <detail::Sequential X, detail::ArrayLike H, detail::ArrayLike WX, detail::ArrayLike WH,
+          detail::ArrayLike B>
+auto gru(const X& x, const H& h0, const WX& wx, const WH& wh, const B& b) {
+    return detail::shaped_like(x, detail::run_gru<1>({}, x, wx, wh, b, h0));
+}
+
+/// As `gru`, with c = tanh(x·Wc + bxc + r∘(h·Uc + bhc)) as in PyTorch, cuDNN and Keras. The other
+/// two gates take both biases.
+template <detail::Sequential X, detail::ArrayLike H, detail::ArrayLike WX, detail::ArrayLike WH,
+          detail::ArrayLike BX, detail::ArrayLike BH>
+auto gru_reset_after(const X& x, const H& h0, const WX& wx, const WH& wh, const BX& bx,
+                     const BH& bh) {
+    return detail::shaped_like(x, detail::run_gru<1>({.reset_after = true}, x, wx, wh, bx, bh, h0));
+}
+
+}  // namespace xg::inline XGRAD_ISA

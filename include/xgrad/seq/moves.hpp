@@ -1,0 +1,234 @@
+// The array ops that only move the rows of sequences about. All take Indices too.
+#pragma once
+
+#include <xgrad/ops/index.hpp>
+#include <xgrad/seq/segments.hpp>
+
+#include <numeric>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// An op whose output rows are each a row of its first input, or zeros. The second is offsets.
+template <class T, class Device>
+class MovingOp : public LinearOp<T, Device> {
+public:
+    void forward(const Forward<T, Device>& c) const override {
+        const T* in = c.input(0).data();
+        T* out = c.output().data();
+        for (const Run& run : runs(c)) {
+            copy_rows<T>({in + run.from * run.width, run.from_step * run.width},
+                         {out + run.to * run.width, run.to_step * run.width}, run.rows, run.width);
+        }
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const T* out = c.output_grad().data();
+        T* in = c.input_grad(0).data();
+        for (const Run& run : runs(c)) {
+            add_rows<T>({out + run.to * run.width, run.to_step * run.width},
+                        {in + run.from * run.width, run.from_step * run.width}, run.rows,
+                        run.width);
+        }
+    }
+
+protected:
+    /// Evenly spaced rows of the input, and where they go.
+    struct Run {
+        Index width;
+        Index rows;
+        Index from;
+        Index to;
+        Index from_step = 1;
+        Index to_step = 1;
+    };
+
+    virtual PoolVector<Run> runs(const OpContext<T, Device>& c) const = 0;
+
+    /// `run(i, start, length)` of each sequence that is not empty.
+    template <class F>
+    static PoolVector<Run> each(const Sequences& sequences, F run) {
+        PoolVector<Run> all;
+        for (Index i = 0; i < sequences.count; ++i) {
+            if (sequences.length(i) > 0) {
+                all.push_back(run(i, sequences.start(i), sequences.length(i)));
+            }
+        }
+        return all;
+    }
+};
+
+enum class Pick : std::uint8_t { first, last, reverse };
+
+template <class T, class Device>
+class PickRows final : public MovingOp<T, Device> {
+public:
+    explicit PickRows(Pick pick) : pick_(pick) {}
+
+    std::string name() const override {
+        return pick_ == Pick::first  ? "seq.first"
+               : pick_ == Pick::last ? "seq.last"
+                                     : "seq.reverse";
+    }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        const Shape each = with_rows(name(), inputs[0], {sequence_count(name(), inputs[1])});
+        return pick_ == Pick::reverse ? inputs[0] : each;
+    }
+
+private:
+    using Run = typename MovingOp<T, Device>::Run;
+
+    PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
+        const Index width = row_size(c.input_shape(0));
+        return this->each({name(), c.indices(1), c.input_shape(0)[0]},
+                          [&](Index i, Index start, Index length) {
+                              const Index from = pick_ == Pick::first ? start : start + length - 1;
+                              return pick_ == Pick::reverse ? Run{width, length, from, start, -1}
+                                                            : Run{width, 1, from, i};
+                          });
+    }
+
+    Pick pick_;
+};
+
+/// Inputs: the rows, the offsets, their frame, and the scalar that fills the gaps.
+template <class T, class Device>
+class Pad final : public MovingOp<T, Device> {
+public:
+    std::string name() const override { return "seq.pad"; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_shape(name(), "the filler", {}, inputs[3]);
+        return with_rows(name(), inputs[0], {inputs[2][1], sequence_count(name(), inputs[1])});
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        fill(c.output().data(), std::ssize(c.output()), *c.input(3).data());
+        MovingOp<T, Device>::forward(c);
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        MovingOp<T, Device>::backward(c);
+        if (!c.needs(3)) {
+            return;
+        }
+        const Sequences sequences = checked(c);
+        const Index width = row_size(c.input_shape(0));
+        const T* row = c.output_grad().data();
+        double sum = 0;
+        for (Index time = 0; time < c.input_shape(2)[1]; ++time) {
+            for (Index i = 0; i < sequences.count; ++i, row += width) {
+                sum = std::accumulate(row, row + (time < sequences.length(i) ? 0 : width), sum);
+            }
+        }
+        *c.input_grad(3).data() += static_cast<T>(sum);
+    }
+
+private:
+    using Run = typename MovingOp<T, Device>::Run;
+
+    Sequences checked(const OpContext<T, Device>& c) const {
+        const Sequences sequences(name(), c.indices(1), c.input_shape(0)[0]);
+        require_shape(name(), "the frame", {sequences.starts.back(), sequences.longest, 0},
+                      c.input_shape(2));
+        return sequences;
+    }
+
+    PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
+        const Sequences sequences = checked(c);
+        const Index width = row_size(c.input_shape(0));
+        return this->each(sequences, [&](Index i, Index start, Index length) {
+            return Run{width, length, start, i, 1, sequences.count};
+        });
+    }
+};
+
+/// Inputs: `[time, batch, ...]`, the offsets and their frame.
+template <class T, class Device>
+class Unpad final : public MovingOp<T, Device> {
+public:
+    std::string name() const override { return "seq.unpad"; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_room(inputs[0], 0, sequence_count(name(), inputs[1]));
+        return splice(inputs[0], 0, 2, {inputs[2][0]});
+    }
+
+private:
+    using Run = typename MovingOp<T, Device>::Run;
+
+    void require_room(const Shape& padded, Index longest, Index count) const {
+        if (padded.rank() < 2 || padded[0] < longest || padded[1] != count) {
+            fail<ShapeError>({name(), ": padded must be [",
+                              longest > 0 ? join({longest, " or more"}) : "time", ", ", count,
+                              ", ...], got ", padded});
+        }
+    }
+
+    PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
+        const Sequences sequences(name(), c.indices(1), c.input_shape(2)[0]);
+        require_room(c.input_shape(0), sequences.longest, sequences.count);
+        const Index width = AxisSplit(c.input_shape(0), 1).inner;
+        return this->each(sequences, [&](Index i, Index start, Index length) {
+            return Run{width, length, i, start, sequences.count};
+        });
+    }
+};
+
+/// The offsets of chosen sequences. Inputs: the offsets of all, and the choice.
+template <class Device>
+class TakeOffsets final : public LinearOp<Index, Device> {
+public:
+    std::string name() const override { return "seq.take_offsets"; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        sequence_count("seq.take", inputs[0]);
+        require_shape("seq.take", "indices", {inputs[1].elements()}, inputs[1]);
+        return {inputs[1][0] + 1};
+    }
+
+    void forward(const Forward<Index, Device>& c) const override {
+        const ArrayView<const Index> starts = c.indices(0);
+        const ArrayView<const Index> chosen = c.indices(1);
+        const Sequences all("seq.take", starts, starts.data()[starts.size() - 1]);
+        require_indices("seq.take", "indices", chosen, all.count);
+        Index* out = c.output().data();
+        for (std::size_t i = 0; i < chosen.size(); ++i) {
+            out[i + 1] = out[i] + std::min(all.length(chosen.data()[i]), max_elements + 1 - out[i]);
+        }
+    }
+
+    void backward(const Backward<Index, Device>& /*c*/) const override {
+    }  // Indices have no gradient
+};
+
+/// Inputs: the rows, their offsets, the chosen sequences, and the frame of those.
+template <class T, class Device>
+class TakeRows final : public MovingOp<T, Device> {
+public:
+    std::string name() const override { return "seq.take"; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        return with_rows(name(), inputs[0], {inputs[3][0]});
+    }
+
+private:
+    using Run = typename MovingOp<T, Device>::Run;
+
+    PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
+        const Sequences all(name(), c.indices(1), c.input_shape(0)[0]);
+        const ArrayView<const Index> chosen = c.indices(2);
+        require_indices(name(), "indices", chosen, all.count);
+        const Index width = row_size(c.input_shape(0));
+        PoolVector<Run> result;
+        Index rows = 0;
+        for (const Index i : std::span(chosen.data(), chosen.size())) {
+            result.push_back({width, all.length(i), all.start(i), rows});
+            rows = std::min(rows + all.length(i), max_elements + 1);
+        }
+        require_end(name(), chosen.size(), rows, c.input_shape(3)[0]);
+        return result;
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA

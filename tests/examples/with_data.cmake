@@ -1,0 +1,15 @@
+# Runs PROGRAM on FILE of the data folder and expects OUTPUT. Without a file it must name its source.
+execute_process(COMMAND ${PROGRAM} ERROR_VARIABLE usage)
+if(NOT usage MATCHES "https://")
+    message(FATAL_ERROR "without a file it printed: ${usage}")
+endif()
+if(NOT DEFINED ENV{XGRAD_DATA_DIR})
+    message("skipped: XGRAD_DATA_DIR must name a folder with ${FILE}")
+    return()
+endif()
+execute_process(COMMAND ${PROGRAM} $ENV{XGRAD_DATA_DIR}/${FILE} OUTPUT_VARIABLE output
+                RESULT_VARIABLE status)
+message("${output}")
+if(NOT status EQUAL 0 OR NOT output MATCHES "${OUTPUT}")
+    message(FATAL_ERROR "expected ${OUTPUT}")
+endif()
