@@ -51,6 +51,14 @@ target_include_directories(xgrad::dependencies INTERFACE ${xgrad_include_dirs})
 find_package(Threads REQUIRED)
 target_link_libraries(xgrad::dependencies INTERFACE BLAS::BLAS Threads::Threads ${CMAKE_DL_LIBS})
 
+# OpenBLAS includes LAPACK; with other libraries, the matrix ops and least_squares need one.
+if(NOT BLAS_LIBRARIES MATCHES "openblas" AND NOT TARGET LAPACK::LAPACK)
+    find_package(LAPACK QUIET)
+endif()
+if(TARGET LAPACK::LAPACK)
+    target_link_libraries(xgrad::dependencies INTERFACE LAPACK::LAPACK)
+endif()
+
 if(XGRAD_OPENMP OR NOT DEFINED XGRAD_OPENMP)
     find_package(OpenMP QUIET COMPONENTS CXX)
     if(TARGET OpenMP::OpenMP_CXX)

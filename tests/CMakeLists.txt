@@ -24,7 +24,9 @@ test_group(training check/check nn/layers nn/losses optim/optimizers)
 test_group(files function/format function/function function/registry function/trace io/npy
            io/parameters io/replace_file io/safetensors)
 test_group(sequences nn/gru seq/functions seq/gru seq/ragged seq/traced)
-test_group(support support/expect  support/expect_op support/expect_op_test support/files
+test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
+           ops/matrix)
+test_group(support support/expect   support/expect_op support/expect_op_test support/files
            support/plain)
 
 find_package(ZLIB QUIET)

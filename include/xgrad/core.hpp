@@ -3,6 +3,7 @@
 
 #include <xgrad/core/hide_macros.inc>
 
+#include <xgrad/core/dual_math.hpp>
 #include <xgrad/core/factories.hpp>
 #include <xgrad/core/math.hpp>
 #include <xgrad/core/op.hpp>

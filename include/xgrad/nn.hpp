@@ -5,9 +5,9 @@
 
 #include <xgrad/nn/dropout.hpp>
 #include <xgrad/nn/embedding.hpp>
+#include <xgrad/nn/gru.hpp>
 #include <xgrad/nn/linear.hpp>
 #include <xgrad/nn/losses.hpp>
 #include <xgrad/nn/normalization.hpp>
 
 #include <xgrad/core/restore_macros.inc>
-#include <xgrad/nn/gru.hpp>

@@ -11,6 +11,7 @@
 #include <xgrad/ops/exponential.hpp>
 #include <xgrad/ops/index.hpp>
 #include <xgrad/ops/join.hpp>
+#include <xgrad/ops/matrix.hpp>
 #include <xgrad/ops/per_sample.hpp>
 #include <xgrad/ops/piecewise.hpp>
 #include <xgrad/ops/product.hpp>

@@ -3,6 +3,7 @@
 
 #include <xgrad/check.hpp>
 #include <xgrad/core.hpp>
+#include <xgrad/fit.hpp>
 #include <xgrad/function.hpp>
 #include <xgrad/graph.hpp>
 #include <xgrad/io.hpp>

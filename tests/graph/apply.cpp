@@ -23,6 +23,16 @@ struct Times : xg::Op<T> {
             c.input_grad(1).xt() += c.output_grad().xt() * c.input(0).xt();
         }
     }
+    void jvp(const xg::Jvp<T>& c) const override {
+        for (std::size_t i = 0; i < c.output().size(); ++i) {
+            c.output_tangent().data()[i] = c.input_tangent(0).data()[i] * c.input(1).data()[i] +
+                                           c.input(0).data()[i] * c.input_tangent(1).data()[i];
+        }
+    }
+    void curvature(const xg::Curvature<T>& c) const override {
+        c.input_grad(0).xt() += c.output_grad().xt() * c.input_tangent(1).xt();
+        c.input_grad(1).xt() += c.output_grad().xt() * c.input_tangent(0).xt();
+    }
 };
 
 /// An op whose directions are given as functions.

@@ -9,12 +9,14 @@
 
 #include <xgrad/check.hpp>
 #include <xgrad/core.hpp>
+#include <xgrad/fit.hpp>
 #include <xgrad/function.hpp>
 #include <xgrad/graph.hpp>
 #include <xgrad/io.hpp>
 #include <xgrad/nn.hpp>
 #include <xgrad/ops.hpp>
 #include <xgrad/optim.hpp>
+#include <xgrad/seq.hpp>
 
 xg::Var<double> cube(const xg::Var<double>& x) {
     return x * x * x;

@@ -83,6 +83,30 @@ def write_gru():
     save_file({name: t.contiguous() for name, t in flat.items()}, FILES / "gru.safetensors")
 
 
+def mixture(x):
+    """As in tests/fit/derivatives.cpp."""
+    a = torch.tanh(x @ x.T) / 4 + 2 * torch.eye(3)
+    low = torch.linalg.cholesky(a)
+    general = a + x[:, 1:] / 5
+    solved = torch.cholesky_solve(x, low) + torch.linalg.solve(general, torch.sin(x))
+    scalars = torch.logdet(general) * torch.trace(torch.linalg.inv(general).tril())
+    scalars = scalars + torch.nn.functional.cross_entropy(solved, torch.tensor([3, 0, 1]))
+    rows = torch.softmax(solved, 1) * x.prod(1, keepdim=True) + x.std(0, correction=0) * scalars
+    special = torch.lgamma(x + 2) * torch.atan2(x, rows + 3) + (x + 2) ** rows
+    return torch.cat([rows.cumsum(1), special * x.max(), torch.nn.functional.gelu(x).flip(1)])
+
+
+def write_derivatives():
+    x = wave(1, 3, 4)
+    jacobian, hessian = torch.autograd.functional.jacobian, torch.autograd.functional.hessian
+    tensors = {
+        "y": mixture(x),
+        "jacobian": jacobian(mixture, x),
+        "hessian": hessian(lambda v: torch.logsumexp(mixture(v), (0, 1)), x),
+    }
+    save_file({k: t.contiguous() for k, t in tensors.items()}, FILES / "derivatives.safetensors")
+
+
 def read_xgrad():
     """The tests check that xgrad still writes the first file, and still reads the second."""
     tensors = load_file(FILES / "from_xgrad.safetensors")
@@ -101,4 +125,5 @@ if __name__ == "__main__":
     write_numpy()
     write_torch()
     write_gru()
+    write_derivatives()
     read_xgrad()

@@ -1,6 +1,7 @@
 #include "expect_op.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <random>
 
@@ -129,6 +130,36 @@ typename Mixes<T>::value_type reloaded(const typename Mixes<T>::value_type& op,
     };
 }
 
+/// The op as a function of one vector, which moves some of its operands away from `inputs`.
+template <class T>
+std::function<xg::Var<T>(const xg::Var<T>&)> moved_by_vector(const Mixes<T>& mixes,
+                                                             const Inputs& inputs,
+                                                             std::size_t moving) {
+    return [&mixes, &inputs, moving](const xg::Var<T>& shift) {
+        std::vector<xg::Var<T>> operands;
+        std::size_t used = 0;
+        for (const Plain& input : inputs) {
+            const xg::Var<T> part =
+                xg::reshape(xg::slice(shift, 0, used, used + input.values.size()), input.shape);
+            used += input.values.size();
+            operands.push_back((moving >> operands.size() & 1) != 0
+                                   ? xg::Var<T>(part + tensor_of<T>(input))
+                                   : xg::constant(tensor_of<T>(input)));
+        }
+        return mixes[moving](operands);
+    };
+}
+
+std::string difference_at_scale(const Values& got, const Values& want, double tolerance) {
+    double scale = 1;
+    for (const double value : want) {
+        scale = std::max(scale, std::abs(value));
+    }
+    return std::isfinite(scale) && std::isfinite(total(want))
+               ? difference(got, want, tolerance, scale)
+               : "not finite";
+}
+
 /// One set of inputs, with all that the reference says about it.
 class Trial {
 public:
@@ -146,7 +177,7 @@ public:
     }
 
     template <class T>
-    std::string find_fault(const Mixes<T>& mixes) const {
+    std::string find_fault(const Mixes<T>& mixes, bool can_be_saved) const {
         for (int how = 0; how < 4; ++how) {
             for (std::size_t leaves = 0; leaves < mixes.size(); ++leaves) {
                 // The operands that are not leaves are Tensors, and then constant Vars.
@@ -160,6 +191,9 @@ public:
                 }
             }
         }
+        if (!can_be_saved) {
+            return "";
+        }
         const auto loaded = reloaded<T>(mixes.back(), inputs_);
         for (std::size_t leaves = 0; leaves < mixes.size(); ++leaves) {
             if (const std::string fault = run<T>(loaded, leaves, static_cast<int>(leaves % 4));
@@ -168,6 +202,55 @@ public:
             }
         }
         return "";
+    }
+
+    /// Checks `jvp` against differences of the reference, and `hvp` against those of the gradient.
+    std::string find_higher_fault(const Subject& subject, const Reference& reference,
+                                  std::size_t moving, double step) const {
+        std::mt19937 random(moving);
+        Inputs above = inputs_;
+        Inputs below = inputs_;
+        Values v;
+        for (std::size_t i = 0; i < inputs_.size(); ++i) {
+            const Values part = random_plain(inputs_[i].shape, {-1, 1}, random).values;
+            v.insert(v.end(), part.begin(), part.end());
+            for (std::size_t j = 0; j < part.size() && (moving >> i & 1) != 0; ++j) {
+                above[i].values[j] += step * part[j];
+                below[i].values[j] -= step * part[j];
+            }
+        }
+        const auto slope = [&](const Values& high, const Values& low) {
+            return values_of((vec(high) - vec(low)) / (2 * step));
+        };
+        const auto loss_of = [&]<class T>(const Mixes<T>& mixes) {
+            return [this, f = moved_by_vector<T>(mixes, inputs_, moving)](const xg::Var<T>& shift) {
+                const xg::Var<T> y = f(shift);
+                return xg::sum(y * (tensor_of<T>(seed_) + y / 8));
+            };
+        };
+        const auto gradient = [&](double by) {
+            return values_of(
+                std::get<1>(xg::value_and_grad(loss_of(subject.in_double), vec(v) * by)));
+        };
+        const Values tangent = slope(reference(above).values, reference(below).values);
+        const Values curvature = slope(gradient(step), gradient(-step));
+        const auto check = [&]<class T>(const Mixes<T>& mixes, double tolerance) {
+            const auto origin = xg::zeros<T>({v.size()});
+            const auto [y, jv] =
+                xg::jvp(moved_by_vector<T>(mixes, inputs_, moving), origin, vec<T>(v));
+            if (const auto fault = difference_at_scale(values_of(jv), tangent, tolerance);
+                !fault.empty() || jv.shape() != y.shape()) {
+                return "jvp: " + fault;
+            }
+            const auto fault =
+                subject.has_curvature
+                    ? difference_at_scale(values_of(xg::hvp(loss_of(mixes), origin, vec<T>(v))),
+                                          curvature, tolerance)
+                    : "";
+            return fault.empty() ? fault : "hvp: " + fault;
+        };
+        const std::string fault = check(subject.in_double, 1e-7) + check(subject.in_float, 2e-5);
+        return fault.empty() ? fault : fault + " (moving " + std::to_string(moving) + ")";
     }
 
 private:
@@ -251,7 +334,17 @@ private:
 std::string find_fault(const Subject& subject, const Reference& reference, const Case& shapes,
                        const std::vector<Domain>& domains) {
     const Trial trial(reference, shapes, domains);
-    return trial.find_fault<double>(subject.in_double) + trial.find_fault<float>(subject.in_float);
+    std::string fault = trial.find_fault<double>(subject.in_double, subject.can_be_saved) +
+                        trial.find_fault<float>(subject.in_float, subject.can_be_saved);
+    for (std::size_t moving = 1; moving < subject.in_double.size() && fault.empty(); ++moving) {
+        if (std::has_single_bit(moving) || moving + 1 == subject.in_double.size()) {
+            const auto first = static_cast<std::size_t>(std::countr_zero(moving));
+            fault =
+                trial.find_higher_fault(subject, reference, moving,
+                                        (first < domains.size() ? domains[first] : Domain{}).step);
+        }
+    }
+    return fault;
 }
 
 void expect_subject(const Subject& subject, const Reference& reference, const Cases& cases,

@@ -1,7 +1,7 @@
 // The test that every op passes: values against a plain reference, and gradients against that
 // reference's central differences. It runs in float and double, with each operand as a Tensor, a
 // constant Var and a leaf, and with operands that are dense, offset, stepped and transposed.
-// The op must pass again after it is traced, saved and loaded.
+// The op must pass again after it is traced, saved and loaded, and its jvp and hvp are checked.
 #pragma once
 
 #include "expect.hpp"
@@ -33,6 +33,7 @@ using Mixes = std::vector<std::function<xg::Var<T>(const std::vector<xg::Var<T>>
 struct Subject {
     Mixes<float> in_float;
     Mixes<double> in_double;
+    bool can_be_saved = true;
     bool has_curvature = true;  // false for an op that Hessians do not pass through
 };
 

@@ -6,10 +6,14 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// The number type of a call whose arguments may include plain literals.
+template <class N>
+concept IsDual = requires(N x) { x.tangent; };
+
+/// The number type of a call whose arguments may include plain literals, or a Dual's constants.
 template <class A, class B>
-using NumberOf = typename std::conditional_t<Arithmetic<A> && Arithmetic<B>, std::common_type<A, B>,
-                                             std::conditional<Arithmetic<A>, B, A>>::type;
+using NumberOf = typename std::conditional_t<
+    Arithmetic<A> && Arithmetic<B>, std::common_type<A, B>,
+    std::conditional<Arithmetic<A> || (IsDual<B> && !IsDual<A>), B, A>>::type;
 
 /// Calls `f` with the plain values inside one-lane numbers, and with other numbers as they are.
 /// An unqualified call in `f` then finds the C library's function or, by ADL, the type's own.
@@ -54,6 +58,14 @@ auto where(M mask, A a, B b) {
     if constexpr (std::same_as<M, bool>) {
         using N = detail::NumberOf<A, B>;
         return mask ? N(a) : N(b);
+    } else if constexpr (detail::IsDual<A> || detail::IsDual<B>) {
+        const detail::NumberOf<A, B> chosen = a;
+        detail::NumberOf<A, B> y = b;
+        y.value = select(mask, chosen.value, y.value);
+        for (std::size_t i = 0; i < y.tangent.size(); ++i) {
+            y.tangent[i] = select(mask, chosen.tangent[i], y.tangent[i]);
+        }
+        return y;
     } else {
         using N = typename M::number_type;
         return select(mask, N(a), N(b));
@@ -221,7 +233,7 @@ auto isfinite(N x) {
 /// -1, 0 or 1, and NaN for a NaN.
 template <class N>
 N sign(N x) {
-    return math::where(x > 0, 1, math::where(x < 0, -1, x));
+    return math::where(x > 0, 1, math::where(x < 0, -1, x * 0));
 }
 
 /// The larger argument, or NaN if either is.
@@ -248,13 +260,22 @@ N rsqrt(N x) {
 
 template <class N>
 N sigmoid(N x) {
-    return 1 / (1 + math::exp(-x));
+    if constexpr (detail::IsDual<N>) {  // through the formula, the slope would overflow
+        const auto y = math::sigmoid(x.value);
+        return x.chain(y, y * (1 - y));
+    } else {
+        return 1 / (1 + math::exp(-x));
+    }
 }
 
 /// log(1 + eˣ), without overflow.
 template <class N>
 N softplus(N x) {
-    return math::where(x < 0, 0, x) + math::log1p(math::exp(-math::abs(x)));
+    if constexpr (detail::IsDual<N>) {  // the formula has a kink that the function lacks
+        return x.chain(math::softplus(x.value), math::sigmoid(x.value));
+    } else {
+        return math::where(x < 0, 0, x) + math::log1p(math::exp(-math::abs(x)));
+    }
 }
 
 }  // namespace xg::math::inline XGRAD_ISA

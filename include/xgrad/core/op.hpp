@@ -8,6 +8,15 @@
 
 namespace xg {
 
+namespace detail {
+
+/// An op cannot go forward, which a Jacobian can work around.
+struct MissingRule : GraphError {
+    using GraphError::GraphError;
+};
+
+}  // namespace detail
+
 /// An array that an op reads or writes, valid during that call. It is contiguous and row-major,
 /// unless the op `takes_matrix`.
 template <class T>
@@ -171,7 +180,7 @@ public:
 
     /// The rule for `jvp`, forward Jacobians and Hessians.
     virtual void jvp(const Jvp<T, Device>& /*c*/) const {
-        detail::fail<GraphError>(
+        detail::fail<detail::MissingRule>(
             {name(), ": has no jvp rule, which forward mode and Hessians need"});
     }
 

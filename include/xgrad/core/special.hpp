@@ -70,17 +70,20 @@ T log_gamma(T x) {
 }
 
 /// ψ(x), the derivative of lgamma. It is ∓inf at ±0 and NaN at the other poles.
-template <Real T>
-T digamma(T argument) {
-    auto x = static_cast<double>(argument);
-    double sum = 0;
+template <class N>
+N digamma_formula(N x) {
+    using std::isnan;
+    using std::log;
+    using std::round;
+    using std::tan;
+    N sum = 0;
     if (x < 0) {
         // ψ(x) = ψ(1 - x) - π/tan(πx), with x reduced first so that the tangent stays accurate.
-        const double fraction = x - std::round(x);
-        if (fraction == 0 || std::isnan(fraction)) {
-            return std::numeric_limits<T>::quiet_NaN();
+        const N fraction = x - round(x);
+        if (fraction == 0 || isnan(fraction)) {
+            return x * std::numeric_limits<double>::quiet_NaN();
         }
-        sum = -std::numbers::pi / std::tan(std::numbers::pi * fraction);
+        sum = -std::numbers::pi / tan(std::numbers::pi * fraction);
         x = 1 - x;
     }
     while (x < 12) {  // ψ(x) = ψ(x + 1) - 1/x
@@ -88,13 +91,18 @@ T digamma(T argument) {
         x += 1;
     }
     // ψ(x) ~ log x - 1/(2x) - Σ B₂ₖ/(2k·x²ᵏ)
-    const double z = 1 / (x * x);
-    double series = 0;
+    const N z = 1 / (x * x);
+    N series = 0;
     for (const double term :
          {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12}) {
         series = (series + term) * z;
     }
-    return static_cast<T>(sum + std::log(x) - 0.5 / x - series);
+    return sum + log(x) - 0.5 / x - series;
+}
+
+template <Real T>
+T digamma(T x) {
+    return static_cast<T>(digamma_formula<double>(x));
 }
 
 template <Real T>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/core/shape.hpp>
+#include <xgrad/expr/bend.hpp>
 #include <xgrad/expr/tree.hpp>
 
 #include <span>
@@ -26,6 +27,7 @@ struct OpInfo {
     bool custom;  // not built in; its loops take any count, and not only whole packs
     void (*value)(const T* const* arguments, T* value, Index count);
     const Partial* partials;
+    Bend<T> bend;  // null if it is linear, or built in: those are looked up where they are needed
 };
 
 }  // namespace xg::detail
@@ -97,9 +99,18 @@ class Alone<T, Op, std::index_sequence<i...>> {
     static constexpr std::array<typename OpInfo<T>::Partial, sizeof...(i)> partials{
         partial<i>()...};
 
+    /// On scalars, which compile quickest: most programs never take a Hessian.
+    static constexpr Bend<T> bend() {
+        if constexpr (is_custom<Op>) {
+            return bend_of<Op, Scalar<T>>(std::index_sequence<i...>{});
+        } else {
+            return nullptr;
+        }
+    }
+
 public:
-    static constexpr OpInfo<T> info{Op::name,      sizeof...(i), cost_of<Op>(),
-                                    is_custom<Op>, value,        partials.data()};
+    static constexpr OpInfo<T> info{Op::name, sizeof...(i),    cost_of<Op>(), is_custom<Op>,
+                                    value,    partials.data(), bend()};
 };
 
 template <class T, class Op, std::size_t arity>

@@ -10,6 +10,7 @@
 #include <xgrad/ops/catalogue.hpp>
 #include <xgrad/ops/comparison.hpp>
 #include <xgrad/ops/exponential.hpp>
+#include <xgrad/ops/matrix.hpp>
 #include <xgrad/ops/piecewise.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/trigonometric.hpp>
@@ -159,7 +160,19 @@ private:
                : is("seq.sum", "xi")                             ? make<SegmentSum>(false)
                : is("seq.mean", "xi")                            ? make<SegmentSum>(true)
                : is("seq.max", "xi")                             ? make<SegmentMax>()
-                                                                 : nullptr;
+                                                                 : find_matrix();
+    }
+
+    Found find_matrix() const {
+        return is("diag", "x")     ? make<Diag>()
+               : is("tril", "x")   ? make<Tril>(integer("diagonal"))
+               : is("inv", "x")    ? make<Solve>(SolveForm{.inverts = true})
+               : is("solve", "xx") ? make<Solve>(SolveForm{})
+               : is("solve_triangular", "xx")
+                   ? make<Solve>(SolveForm{false, true, flag("lower"), flag("transpose")})
+               : is("logdet", "x")   ? make<Logdet>()
+               : is("cholesky", "x") ? make<Cholesky>()
+                                     : nullptr;
     }
 
     Found find_gru() const {

@@ -247,7 +247,7 @@ auto checkpoint(F f, A&&... arguments) {
     return [&]<class... Kept>(Kept... kept) {
         using C = detail::Common<std::invoke_result_t<F&, const detail::StandIn<Kept>&...>>;
         using Result = Var<typename C::T, typename C::Device>;
-        if (detail::tracer != nullptr) {
+        if (detail::tracer != nullptr || detail::modes.order > 0) {
             const std::tuple<detail::StandIn<Kept>...> inlined{detail::as_passed(kept)...};
             return detail::wrap<Result>(
                 detail::capture<typename C::T, typename C::Device>(std::apply(f, inlined)));

@@ -12,6 +12,7 @@ struct Modes {
     bool recording = true;
     bool detecting = false;
     std::uint64_t scope = 0;  // the checkpointed or traced run that new nodes belong to
+    int order = 0;            // 1 if tangents will sweep the graph, 2 if Hessians will
 };
 
 inline constinit thread_local Modes modes;

@@ -17,7 +17,8 @@ struct Goal {
 
     Kind kind = Kind::leaves;
     std::span<Node* const> targets{};
-    std::uint64_t scope = 0;
+    std::uint64_t scope = 0;       // if set, the sweep stops at nodes outside it
+    bool keeps_gradients = false;  // of every node
 };
 
 /// All of a sweep's state lives here and not in the nodes, so threads can sweep a shared graph.
@@ -63,6 +64,7 @@ public:
     }
 
     Goal::Kind kind() const { return goal_.kind; }
+    bool keeps_gradients() const { return goal_.keeps_gradients; }
 
     /// The entry of an entry's input, or `none` if that needs no gradient.
     std::uint32_t input(std::uint32_t entry, std::size_t position) const {
@@ -80,9 +82,7 @@ public:
 
 private:
     /// Whether the sweep stops at this node.
-    bool outside(const Node& node) const {
-        return goal_.kind == Goal::Kind::boundary && node.scope != goal_.scope;
-    }
+    bool outside(const Node& node) const { return goal_.scope != 0 && node.scope != goal_.scope; }
 
     /// Only then may nodes be marked; otherwise they are looked up in a hash table.
     bool owns_graph() const { return goal_.kind == Goal::Kind::leaves; }
@@ -92,8 +92,10 @@ private:
             const Leaf* leaf = as_leaf(&node);
             return leaf != nullptr && leaf->requires_grad;
         }
-        return outside(node) ||
-               std::find(goal_.targets.begin(), goal_.targets.end(), &node) != goal_.targets.end();
+        return goal_.kind == Goal::Kind::boundary
+                   ? outside(node)
+                   : std::find(goal_.targets.begin(), goal_.targets.end(), &node) !=
+                         goal_.targets.end();
     }
 
     /// Sets an entry's next edge to an input whose search is finished.

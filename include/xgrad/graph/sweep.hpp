@@ -25,6 +25,29 @@ public:
         }
     }
 
+    /// Runs each node that has a gradient, and then `after(entry)`, which may add into its sinks.
+    template <class After>
+    void visit_all(After after) {
+        for (std::size_t left = order.size(); left-- > 0;) {
+            running_ = order[left];
+            Entry& entry = entries[running_];
+            Node& node = *entry.node;
+            if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {
+                node.backward(*this, *entry.gradient.array);
+            }
+            after(running_);
+            if (!entry.wanted && !keeps_gradients()) {
+                entry.gradient = {};
+            }
+            if (kind() != Goal::Kind::targets) {
+                node.free();
+            }
+            if (kind() == Goal::Kind::leaves) {
+                entry.node = {};
+            }
+        }
+    }
+
     /// After `run`: the gradient of a wanted node, or zeros.
     template <class T, class Device>
     ArrayRef gradient_of(const Node& node) const {
@@ -121,24 +144,7 @@ private:
     };
 
     [[gnu::noinline]] void visit_all() {
-        while (!order.empty()) {
-            running_ = order.back();
-            order.pop_back();
-            Entry& entry = entries[running_];
-            Node& node = *entry.node;
-            if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {
-                node.backward(*this, *entry.gradient.array);
-            }
-            if (!entry.wanted) {
-                entry.gradient = {};
-            }
-            if (kind() != Goal::Kind::targets) {
-                node.free();
-            }
-            if (kind() == Goal::Kind::leaves) {
-                entry.node = {};
-            }
-        }
+        visit_all([](std::uint32_t /*entry*/) {});
     }
 
     bool has_needed_input(const Node& node) const {

@@ -68,6 +68,47 @@ public:
             gradient[row * classes + labels.data()[row]] -= share;
         }
     }
+
+    void jvp(const Jvp<T, Device>& c) const override {
+        const ArrayView<const std::int64_t> labels = c.indices(1);
+        const Index classes = c.input_shape(0)[-1];
+        double total = 0;
+        for (Index row = 0; row < std::ssize(labels); ++row) {
+            total += expected_tangent(c, row) -
+                     c.input_tangent(0).data()[row * classes + labels.data()[row]];
+        }
+        *c.output_tangent().data() =
+            static_cast<T>(labels.size() > 0 ? total / static_cast<double>(labels.size()) : 0);
+    }
+
+    // The tangent of a softmax p is p·(ż - Σ p·ż).
+    void curvature(const Curvature<T, Device>& c) const override {
+        const Index classes = c.input_shape(0)[-1];
+        const Index rows = std::ssize(c.indices(1));
+        const T* powers = c.saved(0).data();
+        const T* tangent = c.input_tangent(0).data();
+        T* gradient = c.input_grad(0).data();
+        for (Index row = 0; row < rows && *c.output_grad().data() != 0; ++row) {
+            const T scale = *c.output_grad().data() / static_cast<T>(rows) / c.saved(1).data()[row];
+            const T mean = expected_tangent(c, row);
+            for (Index at = row * classes; at < (row + 1) * classes; ++at) {
+                gradient[at] += scale * along(powers[at], tangent[at] - mean);
+            }
+        }
+    }
+
+private:
+    template <class Context>
+    static T expected_tangent(const Context& c, Index row) {
+        const Index classes = c.input_shape(0)[-1];
+        const T* powers = c.saved(0).data() + row * classes;
+        const T* tangent = c.input_tangent(0).data() + row * classes;
+        T sum = 0;
+        for (Index j = 0; j < classes; ++j) {
+            sum += along(powers[j], tangent[j]);
+        }
+        return sum / c.saved(1).data()[row];
+    }
 };
 
 /// A target that broadcast the prediction, as `[n]` does `[n, 1]`, would give a silently wrong

@@ -96,25 +96,33 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        const ArrayView<T> y = c.output();
-        if (c.input_count() > 2 && y.size() > 0) {
-            const Layout bias = bias_layout(c.input(2));
-            gather(c.input(2).data(), Walk(bias, y.shape()), 0, std::ssize(y), y.data());
+        if (c.input_count() > 2) {
+            write_bias(c.input(2), c.output());
         }
-        for_each_product(left(c.input(0)), right(c.input(1)), result(c, y), add_product<T>);
+        add_product_of(c, c.input(0), c.input(1), c.output());
+    }
+
+    void jvp(const Jvp<T, Device>& c) const override {
+        if (c.input_count() > 2 && c.needs(2)) {
+            write_bias(c.input_tangent(2), c.output_tangent());
+        }
+        if (c.needs(0)) {
+            add_product_of(c, c.input_tangent(0), c.input(1), c.output_tangent());
+        }
+        if (c.needs(1)) {
+            add_product_of(c, c.input(0), c.input_tangent(1), c.output_tangent());
+        }
+    }
+
+    void curvature(const Curvature<T, Device>& c) const override {
+        if (c.needs(0) && c.needs(1)) {
+            pull_factors(c, c.input_tangent(0), c.input_tangent(1));
+        }
     }
 
     void backward(const Backward<T, Device>& c) const override {
         const ArrayView<const T> gradient = c.output_grad();
-        const Matrices<const T> dy = result(c, gradient);
-        if (c.needs(0)) {
-            for_each_product(left(c.input_grad(0)), right(c.input(1)), dy,
-                             [](auto da, auto b, auto g) { add_product(g, b.transposed(), da); });
-        }
-        if (c.needs(1)) {
-            for_each_product(left(c.input(0)), right(c.input_grad(1)), dy,
-                             [](auto a, auto db, auto g) { add_product(a.transposed(), g, db); });
-        }
+        pull_factors(c, c.input(0), c.input(1));
         if (c.input_count() > 2 && c.needs(2)) {
             const ArrayView<T> bias = c.input_grad(2);
             const Layout spread = broadcast_layout(bias_layout(bias), gradient.shape());
@@ -123,6 +131,30 @@ public:
     }
 
 private:
+    static void write_bias(ArrayView<const T> bias, ArrayView<T> y) {
+        if (y.size() > 0) {
+            gather(bias.data(), Walk(bias_layout(bias), y.shape()), 0, std::ssize(y), y.data());
+        }
+    }
+
+    [[gnu::noinline]] void add_product_of(const OpContext<T, Device>& c, ArrayView<const T> a,
+                                          ArrayView<const T> b, ArrayView<T> y) const {
+        for_each_product(left(a), right(b), result(c, y), add_product<T>);
+    }
+
+    [[gnu::noinline]] void pull_factors(const Backward<T, Device>& c, ArrayView<const T> first,
+                                        ArrayView<const T> second) const {
+        const Matrices<const T> dy = result(c, c.output_grad());
+        if (c.needs(0)) {
+            for_each_product(left(c.input_grad(0)), right(second), dy,
+                             [](auto da, auto b, auto g) { add_product(g, b.transposed(), da); });
+        }
+        if (c.needs(1)) {
+            for_each_product(left(first), right(c.input_grad(1)), dy,
+                             [](auto a, auto db, auto g) { add_product(a.transposed(), g, db); });
+        }
+    }
+
     static Shape matmul_shape(const Shape& a, const Shape& b) {
         if (a.rank() == 0 || b.rank() == 0 || a[-1] != b[b.rank() > 1 ? -2 : -1]) {
             fail<ShapeError>(

@@ -1,0 +1,181 @@
+// Dual: a number that carries its derivatives along N directions, with its arithmetic.
+#pragma once
+
+#include <xgrad/core/errors.hpp>
+#include <xgrad/core/math.hpp>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <ostream>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// What a Dual over T treats as a constant.
+template <class V, class T>
+concept ConstantFor = Arithmetic<V> || std::same_as<V, T>;
+
+/// Whether `test` holds for a number's value and, if it is a Dual, for all of its tangents.
+template <class T, class Test>
+bool holds_throughout(const T& x, Test test) {
+    if constexpr (IsDual<T>) {
+        return holds_throughout(x.value, test) &&
+               std::all_of(x.tangent.begin(), x.tangent.end(),
+                           [&](const auto& t) { return holds_throughout(t, test); });
+    } else {
+        return test(x);
+    }
+}
+
+/// tangent · slope, but zero for a zero tangent whatever the slope.
+template <class T>
+T along(const T& tangent, const T& slope) {
+    if constexpr (IsDual<T>) {
+        return holds_throughout(tangent, [](auto t) { return t == 0; }) ? T() : tangent * slope;
+    } else {
+        return math::where(tangent == 0, 0, tangent * slope);
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::inline XGRAD_ISA {
+
+/// Numbers convert to it as constants, and comparisons look at the value alone. T may be a Dual
+/// itself, for second derivatives.
+template <class T, std::size_t N = 1>
+struct Dual {
+    using Tangent = std::array<T, N>;
+
+    T value{};
+    Tangent tangent{};
+
+    Dual() = default;
+
+    template <detail::ConstantFor<T> V>
+    Dual(const V& constant) : value(static_cast<T>(constant)) {}
+
+    Dual(const T& at, const Tangent& slopes) : value(at), tangent(slopes) {}
+
+    /// Variable number `i`, whose tangent there is 1. `IndexError` unless `i` is below N.
+    static Dual variable(const T& at, std::size_t i = 0) {
+        if (i >= N) {
+            detail::fail<IndexError>({"Dual::variable: there is no direction ", i, ", only ", N});
+        }
+        Dual x(at);
+        x.tangent[i] = 1;
+        return x;
+    }
+
+    /// f(*this), given f's `result` and `slope` at the value. Zero tangents stay zero.
+    Dual chain(const T& result, const T& slope) const {
+        if constexpr (detail::Real<T>) {
+            if (std::isfinite(slope)) [[likely]] {
+                return {result, each([&](auto t) { return t * slope; }, tangent)};
+            }
+        }
+        Dual y(result);
+        for (std::size_t i = 0; i != N; ++i) {
+            y.tangent[i] = detail::along(tangent[i], slope);
+        }
+        return y;
+    }
+
+    friend Dual operator+(const Dual& a) { return a; }
+    friend Dual operator-(const Dual& a) {
+        return {-a.value, each([](auto t) { return -t; }, a.tangent)};
+    }
+
+    friend Dual operator+(const Dual& a, const Dual& b) {
+        return {a.value + b.value,
+                each([](auto s, auto t) { return s + t; }, a.tangent, b.tangent)};
+    }
+    friend Dual operator-(const Dual& a, const Dual& b) {
+        return {a.value - b.value,
+                each([](auto s, auto t) { return s - t; }, a.tangent, b.tangent)};
+    }
+    friend Dual operator*(const Dual& a, const Dual& b) {
+        return {a.value * b.value, each([&](auto s, auto t) { return s * b.value + t * a.value; },
+                                        a.tangent, b.tangent)};
+    }
+    friend Dual operator/(const Dual& a, const Dual& b) {
+        const T quotient = a.value / b.value;
+        return (a - b.chain(T(), quotient)).chain(quotient, 1 / b.value);
+    }
+
+    // A constant needs no tangent of its own.
+    template <detail::ConstantFor<T> V>
+    friend Dual operator+(const Dual& a, const V& b) {
+        return {a.value + T(b), a.tangent};
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator+(const V& a, const Dual& b) {
+        return b + a;
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator-(const Dual& a, const V& b) {
+        return {a.value - T(b), a.tangent};
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator-(const V& a, const Dual& b) {
+        return -b + a;
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator*(const Dual& a, const V& b) {
+        return {a.value * T(b), each([factor = T(b)](auto t) { return t * factor; }, a.tangent)};
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator*(const V& a, const Dual& b) {
+        return b * a;
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator/(const Dual& a, const V& b) {
+        return a.chain(a.value / T(b), 1 / T(b));
+    }
+    template <detail::ConstantFor<T> V>
+    friend Dual operator/(const V& a, const Dual& b) {
+        const T quotient = T(a) / b.value;
+        return b.chain(quotient, -quotient / b.value);
+    }
+
+    Dual& operator+=(const auto& b) { return *this = *this + b; }
+    Dual& operator-=(const auto& b) { return *this = *this - b; }
+    Dual& operator*=(const auto& b) { return *this = *this * b; }
+    Dual& operator/=(const auto& b) { return *this = *this / b; }
+
+    friend auto operator<(const Dual& a, const Dual& b) { return a.value < b.value; }
+    friend auto operator<=(const Dual& a, const Dual& b) { return a.value <= b.value; }
+    friend auto operator>(const Dual& a, const Dual& b) { return a.value > b.value; }
+    friend auto operator>=(const Dual& a, const Dual& b) { return a.value >= b.value; }
+    friend auto operator==(const Dual& a, const Dual& b) -> decltype(T() == T()) {
+        return a.value == b.value;
+    }
+    friend auto operator!=(const Dual& a, const Dual& b) { return a.value != b.value; }
+
+    /// Prints the value.
+    friend std::ostream& operator<<(std::ostream& out, const Dual& x) { return out << x.value; }
+
+private:
+    /// `f` of the tangents, as one SIMD operation where they fill a register.
+    template <class F, class... More>
+    static Tangent each(F f, const Tangent& first, const More&... more) {
+        if constexpr (detail::Real<T> && std::has_single_bit(N) && sizeof(Tangent) >= 16 &&
+                      sizeof(Tangent) <= sizeof(detail::Pack<float>)) {
+            using Register [[gnu::vector_size(sizeof(Tangent))]] = T;
+            return std::bit_cast<Tangent>(
+                f(std::bit_cast<Register>(first), std::bit_cast<Register>(more)...));
+        } else {
+            Tangent result;
+#pragma GCC unroll 8
+            for (std::size_t i = 0; i != N; ++i) {
+                result[i] = f(first[i], more[i]...);
+            }
+            return result;
+        }
+    }
+};
+
+}  // namespace xg::inline XGRAD_ISA
+
+template <class T, std::size_t N>
+struct std::numeric_limits<xg::Dual<T, N>> : std::numeric_limits<T> {};

@@ -1,0 +1,275 @@
+// The array ops that factor a matrix, with their first and second derivatives.
+#pragma once
+
+#include <xgrad/cpu/lapack.hpp>
+#include <xgrad/graph/apply.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// A matrix, or a vector as one column.
+template <class T>
+Dense<T> dense_of(ArrayView<const T> array) {
+    const Index cols = array.rank() > 1 ? array.shape(1) : 1;
+    return Dense<T>::tabulate(array.shape(0), cols,
+                              [&](Index i, Index j) { return array.data()[i * cols + j]; });
+}
+
+template <class T>
+void add_into(ArrayView<T> array, const Dense<T>& values, std::type_identity_t<T> factor = 1) {
+    for (Index i = 0; i < values.rows(); ++i) {
+        for (Index j = 0; j < values.cols(); ++j) {
+            array.data()[i * values.cols() + j] += factor * values(i, j);
+        }
+    }
+}
+
+inline void require_square(std::string_view op, std::string_view name, const Shape& a) {
+    if (a.rank() != 2 || a[0] != a[1]) {
+        fail<ShapeError>({op, ": ", name, " must be [n, n], got ", a});
+    }
+}
+
+inline void require_system(std::string_view op, std::string_view name, const Shape& a,
+                           const Shape& b) {
+    require_square(op, name, a);
+    if (b.rank() == 0 || b.rank() > 2 || b[0] != a[0]) {
+        fail<ShapeError>({op, ": b must be [", a[0], "] or [", a[0], ", k], got ", b});
+    }
+}
+
+template <class T>
+Dense<T> finite(std::string_view op, Dense<T> a) {
+    if (!a.is_finite()) {
+        fail<NumericError>({op, ": the matrix holds a NaN or an infinity"});
+    }
+    return a;
+}
+
+/// The base of the ops that keep a factored matrix for their derivatives.
+template <class T, class Device>
+class FactoringOp : public LeanOp<T, Device> {
+protected:
+    /// `NumericError` if the matrix is singular.
+    void keep(const Forward<T, Device>& c, const Factored<T>& factors) const {
+        if (factors.is_singular()) {
+            fail<NumericError>({this->name(), ": the matrix is singular"});
+        }
+        const Index n = factors.matrix.rows();
+        std::copy_n(factors.matrix.data(), n * n, c.save({n, n}).data());
+        std::copy(factors.pivots.begin(), factors.pivots.end(),
+                  c.save({factors.pivots.size()}).data());
+    }
+
+    template <class Context>
+    static Factored<T> kept(const Context& c, char triangle = 0) {
+        const ArrayView<const T> matrix = c.saved(0);
+        const ArrayView<const T> pivots = c.saved(1);
+        Factored<T> factors{triangle,
+                            {matrix.shape(0), matrix.shape(0)},
+                            {pivots.data(), pivots.data() + pivots.size()}};
+        std::copy_n(matrix.data(), matrix.size(), factors.matrix.data());
+        return factors;
+    }
+};
+
+struct SolveForm {
+    bool inverts = false;  // there is no b: it is the identity
+    bool triangular = false;
+    bool lower = false;
+    bool transposed = false;
+};
+
+/// x = M⁻¹b, where M is a, or a triangle of a, or the transpose of that.
+template <class T, class Device>
+class Solve final : public FactoringOp<T, Device> {
+public:
+    explicit Solve(const SolveForm& form) : form_(form) {}
+
+    std::string name() const override {
+        return form_.inverts ? "inv" : form_.triangular ? "solve_triangular" : "solve";
+    }
+    State state() const override {
+        return form_.triangular
+                   ? State().set("lower", form_.lower).set("transpose", form_.transposed)
+                   : State();
+    }
+    bool keeps_output(std::size_t /*k*/) const override { return true; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_system(name(), form_.triangular ? "l" : "a", inputs[0], inputs.back());
+        return inputs.back();
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        Dense<T> m = finite(name(), system(dense_of(c.input(0))));
+        const Factored<T> factors = form_.triangular ? Factored<T>{triangle(), std::move(m)}
+                                                     : Factored<T>::lu(std::move(m));
+        this->keep(c, factors);
+        add_into(c.output(), factors.solve(form_.inverts ? Dense<T>::identity(factors.matrix.rows())
+                                                         : dense_of(c.input(1))));
+    }
+
+    // db = M⁻ᵀ·dx and dM = -db·xᵀ.
+    void backward(const Backward<T, Device>& c) const override {
+        pull(c, this->kept(c, triangle()).solve(dense_of(c.output_grad()), true));
+    }
+
+    void jvp(const Jvp<T, Device>& c) const override {
+        const Dense<T> x = dense_of(c.output());
+        Dense<T> b = form_.inverts ? Dense<T>(x.rows(), x.cols()) : dense_of(c.input_tangent(1));
+        if (c.needs(0)) {
+            b = b - system(dense_of(c.input_tangent(0))) * x;
+        }
+        add_into(c.output_tangent(), this->kept(c, triangle()).solve(std::move(b)));
+    }
+
+    void curvature(const Curvature<T, Device>& c) const override {
+        if (c.needs(0)) {
+            const Factored<T> factors = this->kept(c, triangle());
+            const Dense<T> db = factors.solve(dense_of(c.output_grad()), true);
+            pull(c, factors.solve(
+                        system(dense_of(c.input_tangent(0))).transposed() * db.weighted(-1, -1, -1),
+                        true));
+            subtract_from_matrix(c, db * dense_of(c.output_tangent()).transposed());
+        }
+    }
+
+private:
+    char triangle() const {
+        return !form_.triangular ? 0 : form_.lower != form_.transposed ? 'L' : 'U';
+    }
+
+    Dense<T> masked(const Dense<T>& a) const {
+        return form_.triangular ? a.weighted(form_.lower, 1, !form_.lower) : a;
+    }
+    Dense<T> system(const Dense<T>& a) const {
+        return form_.transposed ? masked(a).transposed() : masked(a);
+    }
+
+    void subtract_from_matrix(const Backward<T, Device>& c, const Dense<T>& dm) const {
+        add_into(c.input_grad(0), masked(form_.transposed ? dm.transposed() : dm), -1);
+    }
+
+    void pull(const Backward<T, Device>& c, const Dense<T>& db) const {
+        if (c.needs(0)) {
+            subtract_from_matrix(c, db * dense_of(c.output()).transposed());
+        }
+        if (!form_.inverts && c.needs(1)) {
+            add_into(c.input_grad(1), db);
+        }
+    }
+
+    SolveForm form_;
+};
+
+template <class T, class Device>
+class Logdet final : public FactoringOp<T, Device> {
+public:
+    std::string name() const override { return "logdet"; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_square(name(), "a", inputs[0]);
+        return {};
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        const auto factors = Factored<T>::lu(finite(name(), dense_of(c.input(0))));
+        this->keep(c, factors);
+        bool negative = false;
+        double sum = 0;
+        for (int i = 0; i < factors.matrix.rows(); ++i) {
+            negative = negative != ((factors.matrix(i, i) < 0) != (factors.pivots[i] != i + 1));
+            sum += std::log(std::abs(factors.matrix(i, i)));
+        }
+        if (negative) {
+            fail<NumericError>({"logdet: the determinant is negative"});
+        }
+        *c.output().data() = static_cast<T>(sum);
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        add_into(c.input_grad(0),
+                 this->kept(c).solve(Dense<T>::identity(c.input_shape(0)[0]), true),
+                 *c.output_grad().data());
+    }
+
+    void jvp(const Jvp<T, Device>& c) const override {
+        const Dense<T> ratio = this->kept(c).solve(dense_of(c.input_tangent(0)));
+        for (Index i = 0; i < ratio.rows(); ++i) {
+            *c.output_tangent().data() += ratio(i, i);
+        }
+    }
+
+    // The tangent of A⁻ᵀ is -A⁻ᵀ·(A⁻¹Ȧ)ᵀ.
+    void curvature(const Curvature<T, Device>& c) const override {
+        const Factored<T> factors = this->kept(c);
+        add_into(c.input_grad(0),
+                 factors.solve(factors.solve(dense_of(c.input_tangent(0))).transposed(), true),
+                 -*c.output_grad().data());
+    }
+};
+
+/// With Φ for the lower triangle with half the diagonal, L̇ = L·Φ(L⁻¹ȦL⁻ᵀ). The gradient is the
+/// symmetric part of S = L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹ (Murray, "Differentiation of the Cholesky
+/// decomposition").
+template <class T, class Device>
+class Cholesky final : public LeanOp<T, Device> {
+public:
+    std::string name() const override { return "cholesky"; }
+    bool keeps_output(std::size_t /*k*/) const override { return true; }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        require_square(name(), "a", inputs[0]);
+        return inputs[0];
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        Dense<T> a = finite(name(), symmetric(dense_of(c.input(0))));
+        if (const int order = factor_cholesky(a); order != 0) {
+            fail<NumericError>(
+                {"cholesky: the matrix is not positive definite, from its leading minor of order ",
+                 order});
+        }
+        add_into(c.output(), a.weighted(1, 1, 0));
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        const Factored<T> l{'L', dense_of(c.output())};
+        add_into(c.input_grad(0),
+                 symmetric(between(l, phi(l.matrix.transposed() * lower_grad(c)), true)));
+    }
+
+    void jvp(const Jvp<T, Device>& c) const override {
+        const Factored<T> l{'L', dense_of(c.output())};
+        add_into(c.output_tangent(),
+                 l.matrix * phi(between(l, symmetric(dense_of(c.input_tangent(0))), false)));
+    }
+
+    void curvature(const Curvature<T, Device>& c) const override {
+        const Factored<T> l{'L', dense_of(c.output())};
+        const Dense<T> lt = l.matrix.transposed();
+        const Dense<T> moved = dense_of(c.output_tangent());
+        const Dense<T> s = between(l, phi(lt * lower_grad(c)), true);
+        const Dense<T> inner = phi(moved.transposed() * lower_grad(c)) -
+                               moved.transposed() * s * l.matrix - lt * s * moved;
+        add_into(c.input_grad(0), symmetric(between(l, inner, true)));
+    }
+
+private:
+    static Dense<T> phi(const Dense<T>& a) { return a.weighted(1, 0.5, 0); }
+    static Dense<T> lower_grad(const Backward<T, Device>& c) {
+        return dense_of(c.output_grad()).weighted(1, 1, 0);
+    }
+
+    static Dense<T> symmetric(const Dense<T>& a) {
+        return Dense<T>::tabulate(a.rows(), a.rows(),
+                                  [&](Index i, Index j) { return a(i, j) / 2 + a(j, i) / 2; });
+    }
+
+    /// L⁻¹·a·L⁻ᵀ or, `transposed`, L⁻ᵀ·a·L⁻¹.
+    static Dense<T> between(const Factored<T>& l, const Dense<T>& a, bool transposed) {
+        return l.solve(l.solve(a, transposed).transposed(), transposed).transposed();
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
