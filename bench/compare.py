@@ -20,7 +20,27 @@ Sample = tuple[float, float]  # microseconds, loss
 Contestant = Callable[[], Sample]
 
 PEERS = ["torch", "torch.compile", "jax"]
-WORKLOADS = ["chain", "logsumexp", "rosenbrock", "logistic", "mlp", "scalar", "epoch"]
+# Each workload's program in bench/ with its arguments, and its default sizes.
+AGAINST_PYTHON = {
+    "chain": ("chain", ""),
+    "logsumexp": ("logsumexp", ""),
+    "rosenbrock": ("rosenbrock", ""),
+    "logistic": ("logistic", ""),
+    "mlp": ("mlp", ""),
+    "gru_small": ("gru gru", "100x1x8x32"),
+    "gru": ("gru gru", ""),
+    "gru_large": ("gru gru", "32x64x256x512"),
+    "ragged": ("gru ragged", ""),
+}
+# Its program, its peer's name, and the peer's program.
+AGAINST_CPP = {
+    "scalar": ("scalar", "ADOL-C", "scalar_adolc"),
+    "ode": ("fit ode", "Jet", "ode_jet"),
+    "hvp": ("fit hvp", "one gradient", "logistic"),
+    "loaded_chain": ("loaded chain", "compiled", "chain"),
+    "loaded_mlp": ("loaded mlp", "compiled", "mlp"),
+}
+WORKLOADS = [*AGAINST_PYTHON, "epoch", *AGAINST_CPP]
 
 
 def output_of(command: list[str | Path]) -> str:
@@ -30,22 +50,26 @@ def output_of(command: list[str | Path]) -> str:
     return run.stdout
 
 
-def binary(program: Path, sizes: str) -> Contestant:
+def binary(build: Path, command: str, sizes: str) -> Contestant:
+    program, *arguments = f"bench_{command} {sizes}".split()
+
     def run() -> Sample:
-        flags = ["--benchmark_format=json", "--benchmark_repetitions=25"]
+        flags = ["--benchmark_format=json", "--benchmark_repetitions=15"]
         flags += ["--benchmark_min_time=0.02", "--benchmark_report_aggregates_only=true"]
-        rows = json.loads(output_of([program, *([sizes] if sizes else []), *flags]))["benchmarks"]
+        rows = json.loads(output_of([build / "bench" / program, *arguments, *flags]))["benchmarks"]
         median = next(row for row in rows if row["aggregate_name"] == "median")
         return median["real_time"], median["loss"]
 
     return run
 
 
-def python_peer(peer: str, spec: str) -> Contestant:
+def python_peers(names: list[str], spec: str) -> dict[str, Contestant]:
     import peers
 
-    step = peers.make_step(peer, spec)
-    return lambda: (peers.median_us(step, 0.5), float(step()))
+    def timed(step: peers.Step) -> Contestant:
+        return lambda: (peers.median_us(step, 0.3), float(step()))
+
+    return {name: timed(step) for name in names if (step := peers.make_step(name, spec))}
 
 
 def epoch_contestants(build: Path, data: Path) -> dict[str, Contestant]:
@@ -69,10 +93,12 @@ def contestants(spec: str, options: argparse.Namespace) -> dict[str, Contestant]
     name, _, sizes = spec.partition(":")
     if name == "epoch":
         return epoch_contestants(options.build, options.data)
-    ours = {"xgrad": binary(options.build / f"bench/bench_{name}", sizes)}
-    if name == "scalar":
-        return ours | {"ADOL-C": binary(options.build / "bench/bench_scalar_adolc", sizes)}
-    return ours | {peer: python_peer(peer, spec) for peer in options.peers.split(",")}
+    if name in AGAINST_CPP:
+        ours, peer, theirs = AGAINST_CPP[name]
+        return {"xgrad": binary(options.build, ours, sizes), peer: binary(options.build, theirs, sizes)}
+    ours, default = AGAINST_PYTHON[name]
+    others = python_peers(options.peers.split(","), spec)
+    return {"xgrad": binary(options.build, ours, sizes or default)} | others
 
 
 def compare(spec: str, options: argparse.Namespace) -> bool:
@@ -86,7 +112,7 @@ def compare(spec: str, options: argparse.Namespace) -> bool:
     tolerance = 0.05 if spec == "epoch" else 1e-5
     agree = all(math.isclose(loss, losses["xgrad"], rel_tol=tolerance) for loss in losses.values())
     others = ", ".join(f"{name} {us:,.1f}" for name, us in times.items())
-    ratio = f"{min(times.values()) / ours:.2f}" if agree else f"LOSSES DIFFER: {losses}"
+    ratio = f"{min(times.values(), default=math.nan) / ours:.2f}" if agree else f"LOSSES DIFFER: {losses}"
     print(f"| {spec} | {losses['xgrad']:.8g} | {ours:,.2f} | {others} | {ratio} |", flush=True)
     return agree
 

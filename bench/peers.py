@@ -25,6 +25,10 @@ SIZES: dict[str, Sizes] = {
     "rosenbrock": (32,),
     "logistic": (1024, 16),
     "mlp": (64, 784, 128),
+    "gru_small": (100, 1, 8, 32),
+    "gru": (64, 32, 64, 128),
+    "gru_large": (32, 64, 256, 512),
+    "ragged": (128, 64, 128),
 }
 
 
@@ -86,6 +90,52 @@ def problem(name: str, size: Sizes, m: Any, lse: Callable[..., Any]) -> Problem:
     raise ValueError(f"unknown workload {name}")
 
 
+def gru_weights(inputs: int, units: int) -> list[Any]:
+    shapes = [(3 * units, inputs), (3 * units, units), (3 * units,), (3 * units,)]
+    return [fill(shape, k, units**-0.5) for k, shape in enumerate(shapes, 1)]
+
+
+def torch_gru(name: str, size: Sizes) -> Step:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    net = torch.nn.GRU(*size[-2:])
+    for parameter, values in zip(net.parameters(), gru_weights(*size[-2:]), strict=True):
+        parameter.data = torch.from_numpy(values)
+    if name == "ragged":
+        lengths = [1 + (i * 37 % 64) ** 2 // 32 for i in range(size[0])]
+        rows = torch.from_numpy(fill((sum(lengths), size[1]), 5))
+        x = torch.nn.utils.rnn.pack_sequence(rows.split(lengths), enforce_sorted=False)
+    else:
+        x = torch.from_numpy(fill(size[:3], 5))
+
+    def step() -> Any:
+        y = net(x)[0]
+        loss = ((y.data if name == "ragged" else y) ** 2).sum()
+        torch.autograd.grad(loss, list(net.parameters()))
+        return loss.detach()
+
+    return step
+
+
+def jax_gru(size: Sizes) -> Problem:
+    import jax
+    import jax.numpy as jnp
+
+    def loss(w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, x: Any) -> Any:
+        def cell(h: Any, from_x: Any) -> tuple[Any, Any]:
+            xr, xu, xc = jnp.split(from_x, 3, 1)
+            hr, hu, hc = jnp.split(h @ w_hh.T + b_hh, 3, 1)
+            r, u = jax.nn.sigmoid(xr + hr), jax.nn.sigmoid(xu + hu)
+            h = (1 - u) * jnp.tanh(xc + r * hc) + u * h
+            return h, h
+
+        h0 = jnp.zeros((size[1], size[3]), jnp.float32)
+        return (jax.lax.scan(cell, h0, x @ w_ih.T + b_ih)[1] ** 2).sum()
+
+    return gru_weights(*size[-2:]), [fill(size[:3], 5)], loss
+
+
 def torch_step(name: str, size: Sizes, compiled: bool) -> Step:
     import torch
 
@@ -110,24 +160,31 @@ def jax_step(name: str, size: Sizes) -> Step:
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    variables, constants, loss = problem(name, size, jnp, jax.nn.logsumexp)
+    is_gru = name.startswith("gru")
+    variables, constants, loss = (
+        jax_gru(size) if is_gru else problem(name, size, jnp, jax.nn.logsumexp)
+    )
     args = [jnp.asarray(a) for a in variables + constants]
     f = jax.jit(jax.value_and_grad(loss, argnums=tuple(range(len(variables)))))
     return lambda: jax.block_until_ready(f(*args))[0]
 
 
-def make_step(peer: str, spec: str) -> Step:
-    """The step of a peer for WORKLOAD[:SIZExSIZE...]."""
+def make_step(peer: str, spec: str) -> Step | None:
+    """The step of a peer for WORKLOAD[:SIZExSIZE...], if it has one."""
     name, _, sizes = spec.partition(":")
     size = tuple(map(int, sizes.split("x"))) if sizes else SIZES[name]
-    return jax_step(name, size) if peer == "jax" else torch_step(name, size, peer != "torch")
+    if peer == "jax":
+        return None if name == "ragged" else jax_step(name, size)
+    if name.startswith("gru") or name == "ragged":  # torch.compile leaves a GRU to eager mode
+        return torch_gru(name, size) if peer == "torch" else None
+    return torch_step(name, size, peer != "torch")
 
 
 def main() -> None:
     for spec in sys.argv[2:]:
         for peer in sys.argv[1].split(","):
-            step = make_step(peer, spec)
-            print(spec, peer, f"{median_us(step):.2f}", f"{float(step()):.8g}", flush=True)
+            if step := make_step(peer, spec):
+                print(spec, peer, f"{median_us(step):.2f}", f"{float(step()):.8g}", flush=True)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ TEST_CASE("gru gives the values of Deeplearning4j and ONNX") {
 
 TEST_CASE("gru converts integer xtensor arrays to the weights' type") {
     const xt::xarray<int> x = xg::Indices({2, 1, 2}, {1, -2, 0, 3}).xt();
-    const xt::xarray<int> h0 = {{1}};
+    const xt::xarray<int> h0 = xt::ones<int>({1, 1});
     const xt::xarray<float> wx = wave<float>(0, {2, 3}).xt();
     const xg::Tensor<float> wh = wave<float>(1, {1, 3});
     const xg::Tensor<float> b = wave<float>(2, {3});
