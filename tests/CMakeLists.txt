@@ -21,17 +21,17 @@ test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponent
 test_group(engine cpu/blas cpu/driver expr/statement graph/apply graph/backward graph/checkpoint)
 test_group(core core/math core/memory core/tensor)
 test_group(training check/check nn/layers nn/losses optim/optimizers)
-test_group(files function/format function/function function/registry function/trace io/npy
-           io/parameters io/replace_file io/safetensors)
-test_group(sequences nn/gru seq/functions seq/gru seq/ragged seq/traced)
+test_group(sequences nn/gru seq/functions seq/gru seq/ragged)
 test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
            ops/matrix)
-test_group(support support/expect   support/expect_op support/expect_op_test support/files
-           support/plain)
+# All that loads a Function, which alone takes half a minute.
+test_group(files function/format function/function function/registry function/trace io/npy
+           io/parameters io/replace_file io/safetensors seq/traced support/expect support/expect_op
+           support/expect_op_test support/files support/plain)
 
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
-    test_group(support examples/dataset)
+    test_group(training examples/dataset)
     target_link_libraries(xgrad_tests PRIVATE ZLIB::ZLIB)
 endif()
 

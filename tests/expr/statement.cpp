@@ -56,6 +56,22 @@ TEST_CASE("an elementwise op of one's own fuses like a built-in") {
     CHECK(Softsign::value(1.0) == 0.5);
 }
 
+TEST_CASE("every arrangement of cheap and costly ops, also when it is loaded") {
+    const auto mixed = [](const auto& a, const auto& b, const auto& c) {
+        using std::sin;
+        return (a - b) * (c + a * b) - (c - -(a * a - sin(b - 1))) * b + (2 - c) * sin(c) * (b + c);
+    };
+    expect_op<3>([&](const auto& a, const auto& b,
+                     const auto& c) { return xg::square(mixed(a, b, c)) - xg::square(b); },
+                 [&](const Inputs& x) {
+                     return map(x, [&](const Values& v) {
+                         return std::pow(mixed(v[0], v[1], v[2]), 2) - v[1] * v[1];
+                     });
+                 },
+                 {{{1301}, {1301}, {1301}}, {{37, 31}, {31}, {37, 1}}},
+                 std::vector<Domain>(3, {0.1, 0.6, 0x1p-17}));
+}
+
 TEST_CASE("backward of a sum or mean is one pass") {
     const xg::Var<double> x(xg::ones<double>({4096}));
     CHECK(evaluations([&] { CHECK_VALUES(xg::backward(xg::sum(counted(x) * x)), {4096}); }) ==

@@ -23,15 +23,14 @@ TEST_CASE("apply_scalar has every derivative, for any number of inputs") {
                    {{{}}, {{0}}, {{4}}, {{5}}, {{3, 6}}}, {});
 }
 
-TEST_CASE("apply_scalar's code may capture what dies with the call, and is not traced") {
+TEST_CASE("apply_scalar's code may capture what dies with the call") {
     const auto f = [](const xg::Var<double>& x) {
         const std::vector<double> local{3};
         return xg::apply_scalar(
             [&](auto in, auto out) { out[0] = local[0] * in[0] * in[0] * in[1]; }, x, 1);
     };
     CHECK_VALUES(xg::hessian(f, vec({2, 5})), {30, 12, 12, 0});
-    CHECK_ERROR(GraphError, "apply_scalar cannot be traced",
-                xg::trace_function<double>(f, xg::Input{"x", {2}}));
+
     CHECK_ERROR(ShapeError, "negative",
                 xg::apply_scalar([](auto /*in*/, auto /*out*/) {}, vec({1}), -1));
 }

@@ -94,6 +94,7 @@ TEST_CASE("captured Vars are constants, and checkpoints and casts pass") {
     CHECK((xg::jacobian(f, vec({2})).shape() == xg::Shape{1, 1}));
     CHECK_VALUES(std::get<1>(xg::jvp(f, vec({2}), vec({1}))), {220});
     CHECK_VALUES(xg::hvp(f, vec({2}), vec({10})), {2180});
+    CHECK_VALUES(std::get<1>(xg::value_and_grad(f, vec({2}))), {220});
     CHECK_VALUES(w.grad(), {0});
 
     const Map identity = [](const Doubles& x) { return x; };

@@ -125,6 +125,33 @@ TEMPLATE_TEST_CASE("least_squares gives a straight line's closed form", "", floa
     CHECK_NEAR(bounded.x, tolerance, {1.5, 1});
 }
 
+TEST_CASE("least_squares converges over a large baseline, and from a start that is far too small") {
+    const xg::Tensor<double> t = xg::arange<double>(20) / 5;
+    xg::Rng rng;
+    for (int round = 0; round < 20; ++round) {
+        const xg::Tensor<double> y = 2 * exp(-1.3 * t) + xg::normal<double>({20}, 0, 0.05, rng);
+        const auto over = [&](double base) {
+            return xg::least_squares(
+                Residuals([&](const auto& p) { return base + p[0] * exp(-p[1] * t) - (base + y); }),
+                vec({1, 1}));
+        };
+        for (const double base : {1e4, 1e6, 1e12}) {
+            CHECK(xg::allclose(over(base).std_errors, over(0).std_errors, 1e-2));
+        }
+    }
+    const auto line = [&](const xg::Var<float>& p) {
+        return p[0] * xg::cast<float>(t) + p[1] - 1e7 * (2 * xg::cast<float>(t) + 1);
+    };
+    CHECK_NEAR(xg::least_squares(line, vec<float>({1, 1})).x, 1e-5, {2e7, 1e7});
+    CHECK_NEAR(xg::least_squares(Residuals([](const auto& p) { return p - 3; }), vec({0}),
+                                 {.lower = 1e-20})
+                   .x,
+               1e-12, {3});
+    CHECK_FALSE(
+        xg::least_squares(Residuals([&](const auto& p) { return exp(-p * (t + 1)); }), vec({1}))
+            .converged);
+}
+
 TEST_CASE("least_squares claims no success and no errors that it lacks") {
     const auto fit = [](const Residuals& f, const Values& start,
                         const xg::FitOptions<double>& options = {}) {

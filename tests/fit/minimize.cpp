@@ -43,6 +43,19 @@ TEST_CASE("minimize works in float, and from the minimum") {
     CHECK(minimum(rosenbrock<double>, {1, 1}).iterations == 0);
 }
 
+TEST_CASE("minimize does not overlook a variable of another scale") {
+    const auto narrow = xg::minimize(
+        [](const auto& x) { return xg::square(x[0] * 1e4 - 3) + xg::square(x[1] / 1e4 - 3) + 1; },
+        vec<float>({1e-4, 1e4}));
+    CHECK_NEAR(narrow.x, 1e-2, {3e-4, 3e4});
+    CHECK_NEAR(
+        minimum([](const auto& x) { return xg::square(x[0] - 3) + xg::square(x[1] / 1e11 - 3); },
+                {1, 1e11})
+            .x,
+        1e-5, {3, 3e11});
+    CHECK_FALSE(minimum([](const auto& x) { return -xg::sum(xg::log(x)); }, {1, 2}).converged);
+}
+
 TEST_CASE("minimize keeps to its bounds") {
     const auto inside = [](const xg::Var<double>& x) {
         REQUIRE((x[0].item() <= 0.5 && xg::min(x).item() >= -2));

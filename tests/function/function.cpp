@@ -30,6 +30,7 @@ TEST_CASE("a Function takes arguments by position and name, and checks them") {
     const xg::Tensor<double> x({1, 2}, {1, -1});
     const xg::Indices ids({1}, {1});
     CHECK_VALUES(f(x, ids), {32, 37});
+    CHECK_VALUES(f(xt::ones<int>({1, 2}), xt::ones<int>({1})), {32, 43});
     CHECK_VALUES(f({{"ids", ids}, {"x", x * 2}}), {34, 34});
     CHECK(f(xg::zeros<double>({0, 2}), xg::Indices()).shape() == xg::Shape{0, 2});
     CHECK(f.arguments().at(1).name == "ids");

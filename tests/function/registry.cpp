@@ -50,6 +50,11 @@ TEST_CASE("a missing op, a taken name and an unfit plug-in are errors") {
     ops.add("scale", [](const xg::State& state) { return std::make_shared<Scale>(state); });
     CHECK_ERROR(GraphError, "'scale' is already registered", ops.load_plugin(TEST_PLUGIN));
     CHECK_ERROR(FormatError, "'cube/1'", xg::Function<float>::load(file, ops));
+    const std::string starved =
+        with_header_edit({reinterpret_cast<const char*>(file.data()), file.size()},
+                         R"(inputs\":[0])", R"(inputs\":[])");
+    CHECK_ERROR(FormatError, "(user:scale): it has no inputs",
+                xg::Function<float>::load(bytes(starved), ops));
     CHECK_ERROR(FormatError, "ABI is \"xgrad 0.0.0\"", ops.load_plugin(FOREIGN_PLUGIN));
     CHECK_ERROR(FormatError, "cannot be loaded", ops.load_plugin(reference_file("bool.npy")));
     CHECK_ERROR(FormatError, "cannot be loaded", ops.load_plugin("libm.so.6"));

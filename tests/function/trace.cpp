@@ -25,6 +25,7 @@ TEST_CASE("tracing refuses what depends on a dynamic size") {
     CHECK_REFUSED("differs", return x.shape(0) > 8 ? x[0] : x[1]);
     CHECK_REFUSED(
         "differs", Floats s = x[0]; for (int i = 1; i < x.shape(0); ++i) { s += x[i]; } return s);
+    CHECK_REFUSED("differs", return x / xg::slice(x, 0, 0, 4).shape(0));
     const auto ratio = [](const Floats& a, const Floats& b) {
         return xg::sum(a) * (a.size() / b.size());
     };
@@ -48,6 +49,8 @@ TEST_CASE("tracing refuses reads, random numbers and unlisted leaves") {
     CHECK_REFUSED("xt", return x * xg::detach(x).value().xt());
     CHECK_REFUSED("random numbers", return x + xg::normal<float>({2}, 0, 1, rng));
     CHECK_REFUSED("dropout in training mode", return xg::nn::dropout(x, 0.5, rng));
+    CHECK_REFUSED("apply_scalar cannot be traced",
+                  return xg::apply_scalar([](auto /*in*/, auto /*out*/) {}, x, 1));
     CHECK_REFUSED("backward cannot be traced", xg::backward(xg::sum(x)); return x);
     CHECK_REFUSED("not one of its parameters", return x * w);
     const Floats outside = w * 2;

@@ -63,6 +63,7 @@ TEST_CASE("npy: what is written has the bytes that NumPy writes") {
     CHECK(same(xg::Var<double>(2) + 0.5, "scalar.npy"));
     CHECK(same(xg::zeros<float>({0, 3}), "empty.npy"));
     CHECK(same(xg::arange<std::int64_t>(3), "vector.npy"));
+    CHECK(same(xt::arange(3), "vector.npy"));
 }
 
 TEST_CASE("npy: a view comes back as the same array") {

@@ -146,6 +146,24 @@ TEST_CASE("cholesky and the triangular solves") {
                  {1, 2});
 }
 
+TEST_CASE("a singular matrix is refused whatever its factors round to") {
+    xg::Rng rng;
+    for (const int n : {2, 3, 10, 50}) {
+        for (int round = 0; round < 100; ++round) {
+            const auto draw = [&] {
+                return xg::floor(xg::uniform<double>({n, n - 1}, -4, 5, rng)).eval();
+            };
+            const xg::Tensor<double> thin = draw();
+            CHECK_THROWS_AS(xg::inv(xg::linear(thin, draw())), xg::NumericError);
+            CHECK_THROWS_AS(xg::cholesky(xg::linear(thin, thin)), xg::NumericError);
+        }
+    }
+    const xg::Tensor<double> hilbert =
+        1 / (xg::reshape(xg::arange<double>(10), {10, 1}) + xg::arange<double>(10) + 1);
+    CHECK_NEAR(xg::inv(hilbert)[0][0], 1e-3, {100});
+    CHECK(xg::cholesky(hilbert)(9, 9) > 0);
+}
+
 TEST_CASE("a matrix that an op cannot take") {
     const xg::Tensor<double> counting = xg::reshape(xg::arange<double>(9) + 1, {3, 3});
     const xg::Tensor<double> swap({2, 2}, {0, 1, 1, 0});

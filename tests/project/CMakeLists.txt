@@ -38,7 +38,7 @@ set_tests_properties("a host finds the package and fits a curve" PROPERTIES
                      FIXTURES_REQUIRED installed PASS_REGULAR_EXPRESSION "a = 2.5, k = 1.3")
 
 # The C++ blocks of a page are put together into one program, which must run without an error.
-foreach(page README.md docs/tutorial.md)
+foreach(page README.md docs/tutorial.md docs/files.md docs/fitting.md docs/sequences.md)
     get_filename_component(name ${page} NAME_WE)
     string(TOLOWER "docs_${name}" name)
     add_custom_command(OUTPUT ${name}.cpp
@@ -46,5 +46,8 @@ foreach(page README.md docs/tutorial.md)
                                -P ${CMAKE_CURRENT_SOURCE_DIR}/extract_code.cmake
                        DEPENDS ${PROJECT_SOURCE_DIR}/${page} extract_code.cmake)
     xgrad_program(${name} ${name}.cpp)
+    target_compile_options(${name} PRIVATE -O0)  # quicker to build, and tests debug builds
     add_test(NAME "the code in ${page} runs" COMMAND ${name})
 endforeach()
+add_test(NAME "the code in docs/examples is that of the examples"
+         COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/excerpts.cmake)

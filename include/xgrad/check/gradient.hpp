@@ -80,7 +80,7 @@ GradientCheck check_at(F& f, const std::array<Tensor<T, Device>, count>& point) 
     const std::vector<double> weights = doubles_of(seed);
     GradientCheck worst;
     for (std::size_t argument = 0; argument < count; ++argument) {
-        const auto [gradient] = gradients_of<T, Device>("check_gradient", handle_of(y),
+        const auto [gradient] = gradients_of<T, Device>("check_gradient", 0, handle_of(y),
                                                         Access::array(seed), vars[argument]);
         const std::vector<double> analytic = doubles_of(gradient);
         std::vector<T> values = point[argument].to_vector();

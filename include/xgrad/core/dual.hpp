@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <functional>
 #include <ostream>
 
 namespace xg::detail::inline XGRAD_ISA {
@@ -14,6 +15,10 @@ namespace xg::detail::inline XGRAD_ISA {
 /// What a Dual over T treats as a constant.
 template <class V, class T>
 concept ConstantFor = Arithmetic<V> || std::same_as<V, T>;
+
+template <class T, std::size_t N>
+inline constexpr bool fills_register = Real<T> && std::has_single_bit(N) && N * sizeof(T) >= 16 &&
+                                       N * sizeof(T) <= sizeof(Pack<float>);
 
 /// Whether `test` holds for a number's value and, if it is a Dual, for all of its tangents.
 template <class T, class Test>
@@ -48,14 +53,24 @@ struct Dual {
     using Tangent = std::array<T, N>;
 
     T value{};
-    Tangent tangent{};
+    alignas(detail::fills_register<T, N> ? sizeof(Tangent) : alignof(Tangent)) Tangent tangent{};
 
     Dual() = default;
 
     template <detail::ConstantFor<T> V>
     Dual(const V& constant) : value(static_cast<T>(constant)) {}
 
-    Dual(const T& at, const Tangent& slopes) : value(at), tangent(slopes) {}
+    Dual(const T& at, const Tangent& slopes) : value(at), tangent(each(std::identity{}, slopes)) {}
+
+    // Copies go part by part. Copied as bytes, an array of Duals is loaded in wider pieces than it
+    // was stored in, which stalls.
+    Dual(const Dual& other) : Dual(other.value, other.tangent) {}
+    Dual& operator=(const Dual& other) {  // NOLINT(bugprone-unhandled-self-assignment)
+        value = other.value;
+        tangent = each(std::identity{}, other.tangent);
+        return *this;
+    }
+    ~Dual() = default;
 
     /// Variable number `i`, whose tangent there is 1. `IndexError` unless `i` is below N.
     static Dual variable(const T& at, std::size_t i = 0) {
@@ -159,8 +174,7 @@ private:
     /// `f` of the tangents, as one SIMD operation where they fill a register.
     template <class F, class... More>
     static Tangent each(F f, const Tangent& first, const More&... more) {
-        if constexpr (detail::Real<T> && std::has_single_bit(N) && sizeof(Tangent) >= 16 &&
-                      sizeof(Tangent) <= sizeof(detail::Pack<float>)) {
+        if constexpr (detail::fills_register<T, N>) {
             using Register [[gnu::vector_size(sizeof(Tangent))]] = T;
             return std::bit_cast<Tangent>(
                 f(std::bit_cast<Register>(first), std::bit_cast<Register>(more)...));

@@ -97,15 +97,9 @@ struct Factored {
         return {0, std::move(a), std::move(pivots)};
     }
 
-    /// Whether a pivot is zero, or no larger than the rounding error of the terms that it came
-    /// from. Unlike a condition number, this does not depend on the scale of rows or columns.
-    bool is_singular() const {
+    bool has_zero_pivot() const {
         for (Index i = 0; i < matrix.rows(); ++i) {
-            T terms = 0;
-            for (Index k = 0; k < i && triangle == 0; ++k) {
-                terms += std::abs(matrix(i, k) * matrix(k, i));
-            }
-            if (std::abs(matrix(i, i)) <= 2 * std::numeric_limits<T>::epsilon() * terms) {
+            if (matrix(i, i) == 0) {
                 return true;
             }
         }
@@ -125,6 +119,42 @@ struct Factored {
         return b;
     }
 };
+
+/// Whether a matrix's least singular value is lost in rounding, once its rows and columns are
+/// scaled to a largest element of 1. That value comes from a round of inverse iteration, with
+/// `solve(b, transposed)`.
+template <class T, class Solver>
+bool is_singular(const Dense<T>& a, Solver solve) {
+    const Index n = a.rows();
+    Dense<T> rows(n, 1);
+    Dense<T> cols(n, 1);
+    for (Index j = 0; j < n; ++j) {
+        for (Index i = 0; i < n; ++i) {
+            rows(i) = std::max(rows(i), std::abs(a(i, j)));
+        }
+    }
+    for (Index j = 0; j < n; ++j) {
+        for (Index i = 0; i < n; ++i) {
+            cols(j) = std::max(cols(j), std::abs(a(i, j)) / rows(i));
+        }
+    }
+    Dense<T> v = Dense<T>::tabulate(
+        n, 1, [](Index i, Index /*j*/) { return std::cos(static_cast<T>(1 + i * i % 101)); });
+    T length = 1;
+    for (const bool transposed : {false, true}) {
+        v = solve(Dense<T>::tabulate(n, 1,
+                                     [&](Index i, Index /*j*/) {
+                                         return v(i) / length * (transposed ? cols : rows)(i);
+                                     }),
+                  transposed);
+        length = 0;
+        for (Index i = 0; i < n; ++i) {
+            v(i) *= (transposed ? rows : cols)(i);
+            length = std::hypot(length, v(i));
+        }
+    }
+    return !(2 * std::sqrt(static_cast<T>(n)) * std::numeric_limits<T>::epsilon() * length < 1);
+}
 
 /// Replaces the lower triangle by its Cholesky factor. Returns 0, or the order of the first
 /// leading minor that is not positive.

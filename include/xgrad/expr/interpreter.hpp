@@ -32,7 +32,6 @@ public:
                 values_[node] = value;
             } else {
                 values_[node] = operands[outline_.operand(node)] + offset;
-                prefetch(values_[node]);
             }
         }
     }
@@ -55,9 +54,7 @@ public:
                     continue;
                 }
                 T* out = arrives ? gradients[outline_.operand(child)] + offset_ : take();
-                if (arrives) {
-                    prefetch(out);
-                }
+
                 pull(arguments(node), values_[node], adjoints_[node], out, arrives, count_);
                 adjoints_[child] = out;
             }
@@ -70,16 +67,6 @@ public:
     }
 
 protected:
-    /// Starts loading the same strip of the next tile.
-    void prefetch(const T* array) const {
-        const auto ahead = std::bit_cast<std::uintptr_t>(array) + preferred_tile * sizeof(T);
-#pragma GCC unroll 4
-        for (std::size_t line = 0; line < static_cast<std::size_t>(count_) * sizeof(T);
-             line += 64) {
-            __builtin_prefetch(std::bit_cast<const void*>(ahead + line));
-        }
-    }
-
     T* take() { return std::exchange(next_, next_ + length_); }
 
     const T* const* arguments(std::size_t node) {
@@ -117,7 +104,21 @@ public:
     Interpreted& operator=(const Interpreted&) = delete;
     ~Interpreted() = default;
 
-private:
+protected:
+    void run_tape(const T* const* operands, T* const* gradients, const T* adjoint, T* value,
+                  Index first, Index count) const {
+        if (first == count) {
+            return;
+        }
+        Tape<T> tape(outline_, strip);
+        for (Index offset = first; offset < count; offset += strip) {
+            tape.forward(operands, value, offset, std::min(strip, count - offset));
+            if (adjoint != nullptr) {
+                tape.backward(adjoint, this->packs.variables, gradients);
+            }
+        }
+    }
+
     static constexpr Index strip = Tape<T>::strip;
 
     static void forward(const Loops<T>& self, const T* const* operands, T* value, Index count) {
@@ -126,13 +127,8 @@ private:
 
     static void backward(const Loops<T>& self, const T* const* operands, T* const* gradients,
                          const T* adjoint, T* value, Index count) {
-        Tape<T> tape(static_cast<const Interpreted*>(self.context)->outline_, strip);
-        for (Index offset = 0; offset < count; offset += strip) {
-            tape.forward(operands, value, offset, std::min(strip, count - offset));
-            if (adjoint != nullptr) {
-                tape.backward(adjoint, self.variables, gradients);
-            }
-        }
+        static_cast<const Interpreted*>(self.context)
+            ->run_tape(operands, gradients, adjoint, value, 0, count);
     }
 
     PoolVector<const OpInfo<T>*> code_;

@@ -8,6 +8,12 @@ namespace xg::detail::inline XGRAD_ISA {
 
 inline constexpr Index strip_packs = 16;
 
+template <class T>
+void prefetch_next_tile(const T* at) {
+    __builtin_prefetch(
+        std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(at) + preferred_tile * sizeof(T)));
+}
+
 /// One position of a loop: where its operands are, and the value of every node there. Once the
 /// tree is inlined, all of it lives in registers.
 template <class N, std::size_t operands, std::size_t nodes, std::uint64_t costly>
@@ -52,13 +58,8 @@ struct Frame {
     /// Starts loading what the next tile will touch, while the core is busy with arithmetic.
     template <std::uint64_t is_number, std::uint64_t is_variable, std::size_t... i>
     void prefetch(std::index_sequence<i...> /*operands*/) const {
-        const auto ahead = [&](const T* array) {
-            const auto address =
-                std::bit_cast<std::uintptr_t>(array + at) + preferred_tile * sizeof(T);
-            __builtin_prefetch(std::bit_cast<const void*>(address));
-        };
-        (((is_number >> i & 1) == 0 ? ahead(inputs[i]) : void()), ...);
-        (((is_variable >> i & 1) != 0 ? ahead(gradients[i]) : void()), ...);
+        (((is_number >> i & 1) == 0 ? prefetch_next_tile(inputs[i] + at) : void()), ...);
+        (((is_variable >> i & 1) != 0 ? prefetch_next_tile(gradients[i] + at) : void()), ...);
     }
 
     N result() const { return values[nodes - 1]; }

@@ -109,8 +109,9 @@ private:
                                                                  : D(value);
     }
 
+    /// Unless all of the code is inlined, its duals pass through memory, at twice the time.
     template <Index N>
-    void differentiate(const Forward<T>& c, T* slopes) const {
+    [[gnu::flatten]] void differentiate(const Forward<T>& c, T* slopes) const {
         const Index n = std::ssize(c.input(0));
         const Index m = std::ssize(c.output());
         const T* x = c.input(0).data();

@@ -118,16 +118,25 @@ public:
             // The residuals are differences of terms about as large as J·x, and round as those do.
             const double rounding = 4 * epsilon * (std::sqrt(value_) + weighted_length(norms_, x_));
             const double noise = rounding * (std::sqrt(value_) + rounding);
-            const bool unmeasurable = removable * removable <= noise;
-            if (removable <= problem_.tolerance() * std::sqrt(value_) ||
+            const bool unmeasurable =
+                removable <= std::sqrt(rounding) * std::sqrt(length_of(column(n_)) + rounding);
+            if (removable <= problem_.tolerance() * length_of(column(n_)) ||
                 (unmeasurable && removable >= before)) {
                 return finish(nullptr);
+            }
+            if (value_ < std::numeric_limits<double>::min()) {
+                return finish("not converged: the sum of squares underflows");
             }
             if (const char* reason = problem_.reason_to_stop()) {
                 return finish(reason);
             }
-            if (!take_step(LinearModel(triangle_, free_part(scale_)), rank, noise)) {
-                return finish(unmeasurable
+            if (!take_step(LinearModel(triangle_, free_part(scale_)), rank, noise, unmeasurable)) {
+                // A large constant in the model rounds more than estimated above. What is then left
+                // is no failure if it is well within the standard errors.
+                const bool negligible =
+                    4 * removable * removable * static_cast<double>(std::max<Index>(m_ - n_, 1)) <=
+                    value_;
+                return finish(unmeasurable || negligible
                                   ? nullptr
                                   : "not converged: no step lowers the sum of squares; the "
                                     "residuals may be undefined, flat or not smooth nearby");
@@ -184,21 +193,30 @@ private:
         return true;
     }
 
-    /// Shrinks the radius until a step is good. Returns false if none is.
-    bool take_step(const LinearModel& model, int rank, double noise) {
+    /// What the linear model gains at x.
+    double expected_gain(const Vector& x) const {
+        Vector change(x.size() + 1);
+        for (Index j = 0; j < n_; ++j) {
+            change = plus(std::move(change), x[j] - x_[j], column(j));
+        }
+        return -inner(change, plus(change, 2, column(n_)));
+    }
+
+    /// Starts from a radius whose gain would show above the `noise`, and shrinks it until a step is
+    /// good. Returns false if none is. If no gain could show, the model is `trusted`.
+    bool take_step(const LinearModel& model, int rank, double noise, bool trusted) {
+        const double least_gain = std::min(1000 * noise, std::pow(model.removable(rank), 2) / 2);
+        radius_ = std::max(radius_, trusted ? 0 : least_gain / std::sqrt(value_));
         for (int trial = 0; trial < 100; ++trial) {
             const Vector full = model.step(rank, radius_);
             const Vector x = problem_.clip(plus(x_, 1, full));
             if (x == x_) {
                 return false;
             }
-            Vector change(x.size() + 1);
-            for (Index j = 0; j < n_; ++j) {
-                change = plus(std::move(change), x[j] - x_[j], column(j));
-            }
-            const double expected = -inner(change, plus(change, 2, column(n_)));
+            const double expected = expected_gain(x);
             const double length = std::min(weighted_length(scale_, full), radius_);
-            const double ratio = expected > 0 && all_finite(x) ? try_step(x, expected, noise) : 0;
+            const double ratio =
+                expected > 0 && all_finite(x) ? try_step(x, expected, trusted ? noise : 0) : 0;
             radius_ = ratio < 0.25   ? length / (ratio > 0 ? 2 : 4)
                       : ratio > 0.75 ? std::max(radius_, 2 * length)
                                      : radius_;
@@ -238,9 +256,11 @@ private:
         }
         Vector errors(x_.size());
         const auto covariance = generate<T, Cpu>("least_squares", {n_, n_}, [&](Index at) {
-            const double element = converged && m_ > n_ ? model.inverse(at / n_, at % n_) * value_ /
-                                                              static_cast<double>(m_ - n_)
-                                                        : std::numeric_limits<double>::infinity();
+            double element =
+                model.inverse(at / n_, at % n_) * value_ / static_cast<double>(m_ - n_);
+            element = converged && m_ > n_ && !std::isnan(element)
+                          ? element
+                          : std::numeric_limits<double>::infinity();
             errors[at / n_] = at / n_ == at % n_ ? std::sqrt(element) : errors[at / n_];
             return element;
         });

@@ -20,14 +20,28 @@ public:
         // An objective that is tiny throughout is not at its minimum for that reason.
         const double small =
             problem_.tolerance() * std::min(1.0, length_of(free_part(at_.gradient)));
+        const double first_value = at_.value;
         for (int negligible = 0;;) {
-            if (length_of(free_part(at_.gradient)) <= small) {
-                return finish(true, "converged: the gradient is within the tolerance");
-            }
-            if (negligible >= 3) {
-                return finish(
-                    true,
-                    "converged: the steps are within the tolerance, or gain less than rounding");
+            const bool level = length_of(free_part(at_.gradient)) <= small;
+            if (level || negligible >= 3) {
+                Search check = search_along(relative_descent());
+                const double least_gain = std::max(
+                    noise(), problem_.tolerance() * std::min(1.0, first_value - at_.value));
+                if (!check.found || at_.value - check.found->value <= least_gain) {
+                    return check.found || check.negligible
+                               ? finish(true,
+                                        level ? "converged: the gradient is within the tolerance"
+                                              : "converged: the steps are within the tolerance, or "
+                                                "gain less than rounding")
+                               : finish(false, stuck);
+                }
+                if (const char* reason = problem_.reason_to_stop()) {
+                    return finish(false, reason);
+                }
+                history_.clear();
+                move_to(std::move(*check.found));
+                negligible = 0;
+                continue;
             }
             if (const char* reason = problem_.reason_to_stop()) {
                 return finish(false, reason);
@@ -39,15 +53,16 @@ public:
             } else if (!history_.empty()) {
                 history_.clear();
             } else if (!search.negligible) {
-                return finish(false,
-                              "not converged: no step lowers the value; f may be unbounded, "
-                              "undefined or not smooth nearby");
+                return finish(false, stuck);
             }
         }
     }
 
 private:
     static constexpr std::size_t memory = 10;
+    static constexpr const char* stuck =
+        "not converged: no step lowers the value; f may be unbounded, undefined or not smooth "
+        "nearby";
 
     struct Point {
         Vector x;
@@ -91,6 +106,23 @@ private:
         return v;
     }
 
+    double noise() const { return 8 * Problem<T>::epsilon * std::abs(at_.value); }
+
+    /// Steepest descent in relative terms. A variable far larger than the others has a gradient too
+    /// small to notice, though it may be far from its best value.
+    Vector relative_descent() const {
+        Vector d = free_part(at_.gradient);
+        const auto scale = [&] {
+            std::transform(d.begin(), d.end(), at_.x.begin(), d.begin(),
+                           [](double g, double x) { return g * std::max(std::abs(x), 1.0); });
+        };
+        scale();
+        d = plus(Vector(d.size()), -1 / std::max(length_of(d), std::numeric_limits<double>::min()),
+                 d);
+        scale();
+        return d;
+    }
+
     /// The two-loop recursion.
     Vector direction() const {
         struct Term {
@@ -132,8 +164,8 @@ private:
     /// rounding, the slope decides in their place (Hager and Zhang's approximate conditions).
     Search search_along(const Vector& d) const {
         const double first_slope = slope(at_, d);
-        const double noise = 8 * Problem<T>::epsilon * std::abs(at_.value);
-        Search search;
+        const double noise = this->noise();
+        Search search{{}, first_slope == 0};
         double low = 0;
         double high = std::numeric_limits<double>::infinity();
         double step = 1;

@@ -11,7 +11,8 @@ namespace xg::detail::inline XGRAD_ISA {
 /// What a Function was given for one argument.
 struct Given {
     Handle values;
-    ArrayRef offsets{};  // null unless it is ragged
+    ArrayRef offsets{};     // null unless it is ragged
+    bool converts = false;  // integers from xtensor also serve a real argument
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA
@@ -175,7 +176,9 @@ private:
         if constexpr (requires {
                           requires std::integral<typename std::remove_cvref_t<A>::value_type>;
                       }) {
-            return {detail::capture<std::int64_t, Device>(std::forward<A>(value))};
+            return {detail::capture<std::int64_t, Device>(std::forward<A>(value)),
+                    {},
+                    !detail::Native<A>};
         } else {
             return {detail::capture<T, Device>(std::forward<A>(value))};
         }
@@ -214,7 +217,10 @@ private:
         values.reserve(graph().types.size());
         for (std::size_t i = 0; i < given.size(); ++i) {
             const Argument& argument = graph().arguments[i];
-            auto& [array, offsets] = given[i];
+            auto& [array, offsets, converts] = given[i];
+            if (converts && !argument.is_indices) {
+                array = detail::cast_handle<T, std::int64_t, Device>(array);
+            }
             if (argument.is_ragged != static_cast<bool>(offsets)) {
                 detail::fail<ShapeError>({"Function: ", argument.name,
                                           offsets ? " must not be" : " must be", " a Ragged"});

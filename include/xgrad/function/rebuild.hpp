@@ -203,6 +203,9 @@ std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string
                 read_recipe<T>(step.state, user_ops));
         }
         if (step.op.starts_with(custom_prefix)) {
+            if (inputs.empty()) {
+                fail<FormatError>({"it has no inputs"});
+            }
             auto op = find_custom<T>(user_ops.template on<T>().arrays, step.op)(step.state);
             if (op == nullptr) {
                 fail<FormatError>({"the factory of '", step.op, "' returned null"});

@@ -89,6 +89,7 @@ public:
         Graph graph = record_explained(first);
         require_same(graph, first, record_explained(blank_.example(1)), blank_.example(1));
         vary_axes_apart(graph);
+        try_short_axes(graph);
         return graph;
     }
 
@@ -146,7 +147,10 @@ private:
     Graph record_explained(const Example& shapes) {
         const auto explained = [&](const Error& error) {
             return join({error.what(), " (in trace_function, at ", text_of(shapes),
-                         "; an Input's sizes set where its dynamic axes are traced)"});
+                         "; an Input's sizes set where its dynamic axes are traced",
+                         blank_.input_count() > blank_.arguments.size()
+                             ? ", and a ragged one has 3 and then 4 rows for each of its sizes)"
+                             : ")"});
         };
         try {
             return record(shapes);
@@ -231,6 +235,24 @@ private:
                 require_same(graph, blank_.example(0), std::move(*other), shapes);
                 std::transform(group.begin(), group.end(), varied.begin(), varied.begin(),
                                std::logical_or<>{});
+            }
+        }
+    }
+
+    /// A slice of fixed length has one size in both runs, but another on a short enough axis.
+    void try_short_axes(Graph& graph) {
+        const Example shapes =
+            blank_.example_with([](const Argument& /*a*/, std::size_t /*n*/) { return 1; });
+        const std::vector<Type> first = graph.infer(blank_.example(0));
+        const std::vector<Type> second = graph.infer(blank_.example(1));
+        bool hidden = false;
+        for (std::size_t value = 0; value < first.size(); ++value) {
+            hidden = hidden ||
+                     varying(first[value].shape, second[value].shape) != graph.types[value].shape;
+        }
+        if (hidden && !graph.try_infer(shapes).empty()) {
+            if (std::optional<Graph> other = try_record(shapes)) {
+                require_same(graph, blank_.example(0), std::move(*other), shapes);
             }
         }
     }

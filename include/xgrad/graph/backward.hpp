@@ -60,10 +60,12 @@ Handle capture_root(A&& root) {
     }
 }
 
-/// The gradients of a root with respect to `vars`, which it need not depend on.
+/// The gradients of a root with respect to `vars`, which it need not depend on. Unless `scope` is
+/// 0, the nodes outside it count as constants.
 template <class T, class Device, class... Vars>
 std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gradients_of(
-    std::string_view op, const Handle& root, Array& seed, const Vars&... vars) {
+    std::string_view op, std::uint64_t scope, const Handle& root, Array& seed,
+    const Vars&... vars) {
     require_untraced_root(op, root);
     require_untraced(op, seed);
     const std::array<Node*, sizeof...(Vars)> targets{handle_of(vars).node.get()...};
@@ -77,7 +79,7 @@ std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gra
     if (!root.node) {
         return {zeros_like(vars)...};
     }
-    Sweep sweep(op, *root.node, {.kind = Goal::Kind::targets, .targets = targets});
+    Sweep sweep(op, *root.node, {.kind = Goal::Kind::targets, .targets = targets, .scope = scope});
     sweep.run<T, Device>(seed);
     return {Access::make<Tensor<typename Vars::value_type, typename Vars::device_type>>(
         sweep.gradient_of<typename Vars::value_type, typename Vars::device_type>(
@@ -120,7 +122,7 @@ auto grad(A&& loss, const Vars&... vars) {
     using T = typename detail::Common<A>::T;
     using Device = typename detail::Common<A>::Device;
     const auto seed = detail::unit_seed<T, Device>("grad", loss.shape(), "use vjp with a seed");
-    return detail::gradients_of<T, Device>("grad", detail::capture_root(std::forward<A>(loss)),
+    return detail::gradients_of<T, Device>("grad", 0, detail::capture_root(std::forward<A>(loss)),
                                            *seed, vars...);
 }
 
@@ -131,7 +133,7 @@ auto vjp(A&& root, Seed&& seed, const Vars&... vars) {
     using C = detail::Common<A>;
     const auto array = detail::checked_seed("vjp", root, std::forward<Seed>(seed));
     return detail::gradients_of<typename C::T, typename C::Device>(
-        "vjp", detail::capture_root(std::forward<A>(root)), *array, vars...);
+        "vjp", 0, detail::capture_root(std::forward<A>(root)), *array, vars...);
 }
 
 /// A tuple of Tensors: the scalar `f(x...)`, then its gradient for each argument. `f` takes
@@ -139,13 +141,16 @@ auto vjp(A&& root, Seed&& seed, const Vars&... vars) {
 template <class F, detail::ArrayLike... A>
 auto value_and_grad(F&& f, const A&... arguments) {
     using C = detail::Common<A...>;
+    const std::uint64_t scope =
+        detail::tracer == nullptr ? detail::new_scope() : detail::modes.scope;
     const detail::Override<bool> recording(detail::modes.recording, true);
+    const detail::Override<std::uint64_t> scoped(detail::modes.scope, scope);
     return [&](const auto&... leaves) {
         const auto loss = detail::as_var<C>(f(leaves...));
         const auto seed = detail::unit_seed<typename C::T, typename C::Device>(
             "value_and_grad", loss.shape(), "use vjp with a seed");
         const auto gradients = detail::gradients_of<typename C::T, typename C::Device>(
-            "value_and_grad", detail::capture_root(loss), *seed, leaves...);
+            "value_and_grad", scope, detail::capture_root(loss), *seed, leaves...);
         return std::tuple_cat(std::tuple(loss.value()), gradients);
     }(Var<typename C::T, typename C::Device>(detail::eager<C>(arguments).value())...);
 }

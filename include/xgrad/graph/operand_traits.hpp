@@ -62,6 +62,21 @@ struct Common {
                   "these operands are on different devices: move one with x.to<Device>()");
 };
 
+/// The Tensor, Var or Indices that holds an operand.
+template <class A>
+struct StoredAs {
+    using type = typename Common<A>::Result;
+};
+
+template <XtensorExpression A>
+    requires std::integral<typename std::remove_cvref_t<A>::value_type>
+struct StoredAs<A> {
+    using type = Indices;
+};
+
+template <class A>
+using Stored = typename StoredAs<A>::type;
+
 /// Any operand as a value and a node. Expressions are evaluated, and xtensor's are copied.
 template <class T, class Device, class A>
 Handle capture(A&& operand) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/expr/hoist.hpp>
+#include <xgrad/expr/machine.hpp>
 #include <xgrad/graph/statement_node.hpp>
 #include <xgrad/graph/tracer.hpp>
 
@@ -28,7 +29,19 @@ public:
     /// As `run`, for a program that has no compiled loops. It must end in an op.
     static Handle interpret(Program<T> program, OperandList& operands, const Reduce<T>* reduce,
                             Mode mode) {
-        return Statement(interpreted(program, operands), operands, reduce, mode).start();
+        const Index size = size_of(operands.shape());
+        if (size < Machine<T>::least_size) {
+            return Statement(interpreted(program, operands), operands, reduce, mode).start();
+        }
+        std::uint32_t streamed = 0;
+        for (std::size_t i = 0; i < operands.slots().size(); ++i) {
+            const Array* value = operands.slots()[i].value;
+            streamed |= value != nullptr && value->size() == size ? 1U << i : 0;
+        }
+        return Statement(
+                   make_pooled<Machine<T>>(program, variables_among(operands.slots()), streamed),
+                   operands, reduce, mode)
+            .start();
     }
 
 private:

@@ -191,7 +191,7 @@ Tensor<T, Device> load_npy(const detail::Readable auto& source) {
 /// Writes the value of a Tensor, Var or expression, atomically. `FormatError` if that fails.
 template <detail::ArrayLike A>
 void save_npy(const std::filesystem::path& path, const A& array) {
-    const auto tensor = detail::eager(array).value().template to<Cpu>();
+    const auto tensor = detail::Stored<const A&>(array).value().template to<Cpu>();
     using T = typename decltype(tensor)::value_type;
     const std::string preamble = detail::npy_preamble(
         detail::join({detail::Real<T> ? "<f" : "<i", sizeof(T)}), tensor.shape());

@@ -49,15 +49,20 @@ Dense<T> finite(std::string_view op, Dense<T> a) {
 template <class T, class Device>
 class FactoringOp : public LeanOp<T, Device> {
 protected:
-    /// `NumericError` if the matrix is singular.
-    void keep(const Forward<T, Device>& c, const Factored<T>& factors) const {
-        if (factors.is_singular()) {
+    /// Factors a matrix, unless it is a `triangle`. `NumericError` if it is singular.
+    Factored<T> factor(const Forward<T, Device>& c, const Dense<T>& a, char triangle = 0) const {
+        Factored<T> factors = triangle != 0 ? Factored<T>{triangle, a} : Factored<T>::lu(a);
+        const auto solve = [&](Dense<T> b, bool transposed) {
+            return factors.solve(std::move(b), transposed);
+        };
+        if (factors.has_zero_pivot() || (triangle == 0 && is_singular(a, solve))) {
             fail<NumericError>({this->name(), ": the matrix is singular"});
         }
         const Index n = factors.matrix.rows();
         std::copy_n(factors.matrix.data(), n * n, c.save({n, n}).data());
         std::copy(factors.pivots.begin(), factors.pivots.end(),
                   c.save({factors.pivots.size()}).data());
+        return factors;
     }
 
     template <class Context>
@@ -101,10 +106,8 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        Dense<T> m = finite(name(), system(dense_of(c.input(0))));
-        const Factored<T> factors = form_.triangular ? Factored<T>{triangle(), std::move(m)}
-                                                     : Factored<T>::lu(std::move(m));
-        this->keep(c, factors);
+        const Factored<T> factors =
+            this->factor(c, finite(name(), system(dense_of(c.input(0)))), triangle());
         add_into(c.output(), factors.solve(form_.inverts ? Dense<T>::identity(factors.matrix.rows())
                                                          : dense_of(c.input(1))));
     }
@@ -173,8 +176,7 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        const auto factors = Factored<T>::lu(finite(name(), dense_of(c.input(0))));
-        this->keep(c, factors);
+        const auto factors = this->factor(c, finite(name(), dense_of(c.input(0))));
         bool negative = false;
         double sum = 0;
         for (int i = 0; i < factors.matrix.rows(); ++i) {
@@ -224,13 +226,20 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        Dense<T> a = finite(name(), symmetric(dense_of(c.input(0))));
-        if (const int order = factor_cholesky(a); order != 0) {
+        const Dense<T> a = finite(name(), symmetric(dense_of(c.input(0))));
+        Factored<T> l{'L', a};
+        if (const int order = factor_cholesky(l.matrix); order != 0) {
             fail<NumericError>(
                 {"cholesky: the matrix is not positive definite, from its leading minor of order ",
                  order});
         }
-        add_into(c.output(), a.weighted(1, 1, 0));
+        if (is_singular(a, [&](Dense<T> b, bool /*transposed*/) {
+                return l.solve(l.solve(std::move(b)), true);
+            })) {
+            fail<NumericError>(
+                {"cholesky: the matrix is not positive definite, but singular to rounding"});
+        }
+        add_into(c.output(), l.matrix.weighted(1, 1, 0));
     }
 
     void backward(const Backward<T, Device>& c) const override {

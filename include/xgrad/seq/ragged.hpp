@@ -5,25 +5,6 @@
 #include <xgrad/ops/product.hpp>
 #include <xgrad/seq/offsets.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
-
-/// The Tensor, Var or Indices that holds an operand.
-template <class A>
-struct StoredAs {
-    using type = typename Common<A>::Result;
-};
-
-template <XtensorExpression A>
-    requires std::integral<typename std::remove_cvref_t<A>::value_type>
-struct StoredAs<A> {
-    using type = Indices;
-};
-
-template <class A>
-using Stored = typename StoredAs<A>::type;
-
-}  // namespace xg::detail::inline XGRAD_ISA
-
 namespace xg::inline XGRAD_ISA {
 
 /// The rows `[rows, ...]` of all sequences, one after another. V is a Tensor, a Var or Indices.
