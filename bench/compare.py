@@ -95,7 +95,10 @@ def contestants(spec: str, options: argparse.Namespace) -> dict[str, Contestant]
         return epoch_contestants(options.build, options.data)
     if name in AGAINST_CPP:
         ours, peer, theirs = AGAINST_CPP[name]
-        return {"xgrad": binary(options.build, ours, sizes), peer: binary(options.build, theirs, sizes)}
+        return {
+            "xgrad": binary(options.build, ours, sizes),
+            peer: binary(options.build, theirs, sizes),
+        }
     ours, default = AGAINST_PYTHON[name]
     others = python_peers(options.peers.split(","), spec)
     return {"xgrad": binary(options.build, ours, sizes or default)} | others
@@ -112,7 +115,11 @@ def compare(spec: str, options: argparse.Namespace) -> bool:
     tolerance = 0.05 if spec == "epoch" else 1e-5
     agree = all(math.isclose(loss, losses["xgrad"], rel_tol=tolerance) for loss in losses.values())
     others = ", ".join(f"{name} {us:,.1f}" for name, us in times.items())
-    ratio = f"{min(times.values(), default=math.nan) / ours:.2f}" if agree else f"LOSSES DIFFER: {losses}"
+    ratio = (
+        f"{min(times.values(), default=math.nan) / ours:.2f}"
+        if agree
+        else f"LOSSES DIFFER: {losses}"
+    )
     print(f"| {spec} | {losses['xgrad']:.8g} | {ours:,.2f} | {others} | {ratio} |", flush=True)
     return agree
 

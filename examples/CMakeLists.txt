@@ -4,6 +4,7 @@ xgrad_program(curve_fit curve_fit.cpp)
 xgrad_program(user_op user_op/main.cpp)
 xgrad_plugin(times_plugin user_op/plugin.cpp)
 add_dependencies(user_op times_plugin)
+target_compile_options(user_op PRIVATE -O0)  # Function::load compiles every op
 add_test(NAME "example: user_op" COMMAND user_op $<TARGET_FILE:times_plugin> times.safetensors)
 
 function(example_with_data name file output)
@@ -43,6 +44,7 @@ if(ZLIB_FOUND)
     xgrad_program(fashion_evaluate fashion_mnist/evaluate.cpp)
     target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)
     target_link_libraries(fashion_evaluate PRIVATE ZLIB::ZLIB)
+    target_compile_options(fashion_evaluate PRIVATE -O0)
     add_test(NAME "example: a saved Fashion-MNIST network keeps its accuracy"
              COMMAND ${CMAKE_COMMAND} -DTRAIN=$<TARGET_FILE:fashion_mnist>
                      -DEVALUATE=$<TARGET_FILE:fashion_evaluate>

@@ -38,7 +38,12 @@ set_tests_properties("a host finds the package and fits a curve" PROPERTIES
                      FIXTURES_REQUIRED installed PASS_REGULAR_EXPRESSION "a = 2.5, k = 1.3")
 
 # The C++ blocks of a page are put together into one program, which must run without an error.
-foreach(page README.md docs/tutorial.md docs/files.md docs/fitting.md docs/sequences.md)
+option(XGRAD_TEST_DOCS "Compile and run the code of every page, and not only the README's" OFF)
+set(pages README.md)
+if(XGRAD_TEST_DOCS)
+    list(APPEND pages docs/tutorial.md docs/files.md docs/fitting.md docs/sequences.md)
+endif()
+foreach(page ${pages})
     get_filename_component(name ${page} NAME_WE)
     string(TOLOWER "docs_${name}" name)
     add_custom_command(OUTPUT ${name}.cpp

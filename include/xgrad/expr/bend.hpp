@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/core/dual_math.hpp>
+#include <xgrad/core/shape.hpp>
 #include <xgrad/expr/tree.hpp>
 
 namespace xg::detail {

@@ -12,7 +12,6 @@ namespace xg::detail::inline XGRAD_ISA {
 struct Instruction {
     enum class Code : std::uint8_t {
         load,
-        store,
         add,
         subtract,
         subtract_from,
@@ -30,6 +29,9 @@ struct Instruction {
     Code code;
     std::uint8_t a = 0;
     std::uint8_t b = 0;
+    std::uint8_t kept_in = nowhere;  // a slot that the accumulator is stored in afterwards
+
+    static constexpr std::uint8_t nowhere = 255;
 };
 
 /// The instructions for a program, forward and then backward.
@@ -48,7 +50,7 @@ public:
     Schedule(const Outline<T>& outline, std::uint32_t variables, std::uint32_t streamed)
         : outline_(outline), variables_(variables), streamed_(streamed) {
         evaluate(outline.size() - 1, false);
-        emit(store, result);
+        store(result);
         if (variables != 0) {
             emit(load, seed);
             descend(outline.size() - 1);
@@ -58,6 +60,13 @@ public:
 private:
     void emit(Instruction::Code what, std::size_t a = 0, std::size_t b = 0) {
         code.push_back({what, static_cast<std::uint8_t>(a), static_cast<std::uint8_t>(b)});
+    }
+
+    void store(std::size_t slot) {
+        if (code.back().kept_in != Instruction::nowhere) {
+            emit(load, code.back().kept_in);
+        }
+        code.back().kept_in = static_cast<std::uint8_t>(slot);
     }
 
     bool is(std::size_t node, std::string_view name) const {
@@ -109,7 +118,7 @@ private:
             return;
         }
         if (kept) {
-            emit(store, node);
+            store(node);
         }
     }
 
@@ -140,7 +149,7 @@ private:
             }
         }
         if (rest.size() > (calls ? 0 : 1)) {
-            emit(store, adjoints + node);
+            store(adjoints + node);
         }
         for (const std::size_t i : rest) {
             if (i != rest.front() && !calls) {
@@ -263,9 +272,6 @@ private:
                 case load:
                     ((sum[i] = at(a, i)), ...);
                     break;
-                case store:
-                    (sum[i].store(a + i * P::width), ...);
-                    break;
                 case add:
                     ((sum[i] += at(a, i)), ...);
                     break;
@@ -305,6 +311,10 @@ private:
                     const T* const result = call(step, slots, spare, sizeof...(i) * P::width);
                     ((sum[i] = at(result, i)), ...);
                 }
+            }
+            if (step.kept_in != Instruction::nowhere) {
+                T* const kept = slots[step.kept_in];
+                (sum[i].store(kept + i * P::width), ...);
             }
         }
     }

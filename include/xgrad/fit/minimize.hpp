@@ -28,7 +28,7 @@ public:
                 const double least_gain = std::max(
                     noise(), problem_.tolerance() * std::min(1.0, first_value - at_.value));
                 if (!check.found || at_.value - check.found->value <= least_gain) {
-                    return check.found || check.negligible
+                    return check.levelled || check.negligible
                                ? finish(true,
                                         level ? "converged: the gradient is within the tolerance"
                                               : "converged: the steps are within the tolerance, or "
@@ -79,6 +79,7 @@ private:
     struct Search {
         std::optional<Point> found;
         bool negligible = false;  // the slope levels off too near to matter
+        bool levelled = false;    // it does so at the point that was found
     };
 
     Point evaluate(Vector x) const {
@@ -188,6 +189,7 @@ private:
                 step = low + (high - low) * (guess > 0.1 ? std::min(guess, 0.5) : 0.1);
             } else if (levels) {
                 search.found = std::move(point);
+                search.levelled = true;
                 break;
             } else {
                 search.found = rise < 0 ? std::move(point) : std::move(search.found);

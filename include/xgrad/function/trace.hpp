@@ -242,15 +242,8 @@ private:
     /// A slice of fixed length has one size in both runs, but another on a short enough axis.
     void try_short_axes(Graph& graph) {
         const Example shapes =
-            blank_.example_with([](const Argument& /*a*/, std::size_t /*n*/) { return 1; });
-        const std::vector<Type> first = graph.infer(blank_.example(0));
-        const std::vector<Type> second = graph.infer(blank_.example(1));
-        bool hidden = false;
-        for (std::size_t value = 0; value < first.size(); ++value) {
-            hidden = hidden ||
-                     varying(first[value].shape, second[value].shape) != graph.types[value].shape;
-        }
-        if (hidden && !graph.try_infer(shapes).empty()) {
+            blank_.example_with([](const Argument& /*a*/, std::size_t /*n*/) { return 2; });
+        if (shapes.shapes != blank_.example(0).shapes && !graph.try_infer(shapes).empty()) {
             if (std::optional<Graph> other = try_record(shapes)) {
                 require_same(graph, blank_.example(0), std::move(*other), shapes);
             }
