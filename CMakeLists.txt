@@ -6,6 +6,7 @@ project(xgrad VERSION ${xgrad_version} LANGUAGES CXX
         DESCRIPTION "Fused automatic differentiation for C++20")
 
 option(XGRAD_OPENMP "Link OpenMP where the compiler has it" ON)
+option(XGRAD_CUDA "Build xgrad::cuda, which needs the CUDA toolkit" OFF)
 option(XGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(XGRAD_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(XGRAD_WERROR "Treat warnings in xgrad's own programs as errors" OFF)
@@ -23,6 +24,11 @@ target_link_libraries(xgrad INTERFACE xgrad::dependencies)
 
 include(cmake/install.cmake)
 include(cmake/programs.cmake)
+
+if(XGRAD_CUDA)
+    enable_language(CUDA)
+    add_subdirectory(cuda)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
     option(BUILD_TESTING "Build the tests" ON)

@@ -1,4 +1,13 @@
-find_package(benchmark REQUIRED)
+if(XGRAD_CUDA)
+    xgrad_program(bench_gpu gpu.cpp)
+    target_link_libraries(bench_gpu PRIVATE xgrad::cuda)
+endif()
+
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+    message(WARNING "Skipping the CPU benchmarks: they need Google Benchmark (libbenchmark-dev)")
+    return()
+endif()
 
 foreach(workload chain logsumexp rosenbrock logistic mlp scalar loaded gru fit)
     xgrad_program(bench_${workload} ${workload}.cpp)

@@ -95,7 +95,7 @@ def gru_weights(inputs: int, units: int) -> list[Any]:
     return [fill(shape, k, units**-0.5) for k, shape in enumerate(shapes, 1)]
 
 
-def torch_gru(name: str, size: Sizes) -> Step:
+def torch_gru(name: str, size: Sizes, device: str = "cpu") -> Step:
     import torch
 
     torch.set_num_threads(THREADS)
@@ -108,6 +108,7 @@ def torch_gru(name: str, size: Sizes) -> Step:
         x = torch.nn.utils.rnn.pack_sequence(rows.split(lengths), enforce_sorted=False)
     else:
         x = torch.from_numpy(fill(size[:3], 5))
+    net, x = net.to(device), x.to(device)
 
     def step() -> Any:
         y = net(x)[0]

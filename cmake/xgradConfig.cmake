@@ -6,3 +6,11 @@ if(xgrad_missing)
     return()
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/xgradTargets.cmake")
+
+# A host that does not link xgrad::cuda needs no toolkit, even if this copy was built with one.
+if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/xgradCudaTargets.cmake")
+    find_package(CUDAToolkit QUIET)
+    if(CUDAToolkit_FOUND)
+        include("${CMAKE_CURRENT_LIST_DIR}/xgradCudaTargets.cmake")
+    endif()
+endif()

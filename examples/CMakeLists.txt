@@ -42,7 +42,7 @@ find_package(ZLIB)
 if(ZLIB_FOUND)
     xgrad_program(fashion_mnist fashion_mnist/main.cpp)
     xgrad_program(fashion_evaluate fashion_mnist/evaluate.cpp)
-    target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB)
+    target_link_libraries(fashion_mnist PRIVATE ZLIB::ZLIB $<TARGET_NAME_IF_EXISTS:xgrad::cuda>)
     target_link_libraries(fashion_evaluate PRIVATE ZLIB::ZLIB)
     target_compile_options(fashion_evaluate PRIVATE -O0)
     add_test(NAME "example: a saved Fashion-MNIST network keeps its accuracy"

@@ -5,8 +5,15 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${Catch2_DIR})
 include(Catch)
 
+add_library(test_main STATIC support/main.cpp)
+xgrad_own_target(test_main)
+target_include_directories(test_main PUBLIC .)
+target_compile_definitions(test_main PUBLIC TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/reference/files")
+target_link_libraries(test_main PUBLIC
+                      $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
+
 # Every file pays some ten seconds for the headers and the engine, so groups compile as one.
-xgrad_program(xgrad_tests support/main.cpp)
+xgrad_program(xgrad_tests)
 set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
                       UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 function(test_group name)
@@ -35,16 +42,16 @@ if(ZLIB_FOUND)
     target_link_libraries(xgrad_tests PRIVATE ZLIB::ZLIB)
 endif()
 
-target_include_directories(xgrad_tests PRIVATE .)
-target_link_libraries(xgrad_tests PRIVATE
-                      $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
+target_link_libraries(xgrad_tests PRIVATE test_main)
 catch_discover_tests(xgrad_tests PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
 
 xgrad_plugin(test_plugin function/plugin.cpp)
 xgrad_plugin(foreign_plugin function/foreign_plugin.cpp)
 add_dependencies(xgrad_tests test_plugin foreign_plugin)
-target_compile_definitions(xgrad_tests PRIVATE TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/reference/files"
-                           TEST_PLUGIN="$<TARGET_FILE:test_plugin>"
+target_compile_definitions(xgrad_tests PRIVATE TEST_PLUGIN="$<TARGET_FILE:test_plugin>"
                            FOREIGN_PLUGIN="$<TARGET_FILE:foreign_plugin>")
 
 add_subdirectory(project)
+if(XGRAD_CUDA)
+    add_subdirectory(cuda)
+endif()

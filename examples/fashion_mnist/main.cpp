@@ -18,25 +18,26 @@ constexpr std::int64_t batch_size = 64;
 constexpr int exit_usage = 2;
 constexpr int exit_no_data = 3;
 
+template <class Device>
 class Network {
 public:
     explicit Network(xg::Rng& rng)
         : hidden_(fashion::pixels, 128, rng), output_(128, fashion::classes, rng) {}
 
-    xg::Var<float> operator()(const auto& images) const {
+    xg::Var<float, Device> operator()(const auto& images) const {
         return output_(xg::relu(hidden_(images)));
     }
 
-    xg::Parameters<float> parameters() const {
-        xg::Parameters<float> all;
+    xg::Parameters<float, Device> parameters() const {
+        xg::Parameters<float, Device> all;
         all.add("hidden", hidden_.parameters());
         all.add("output", output_.parameters());
         return all;
     }
 
 private:
-    xg::nn::Linear<float> hidden_;
-    xg::nn::Linear<float> output_;
+    xg::nn::Linear<float, Device> hidden_;
+    xg::nn::Linear<float, Device> output_;
 };
 
 /// Draws a bar on a terminal, and erases it when full.
@@ -56,27 +57,29 @@ void show_progress(std::int64_t done, std::int64_t total) {
 }
 
 /// One pass over the data in a random order. Returns the mean loss.
-double train_epoch(const Network& network, xg::optim::Adam<float>& opt, const fashion::Split& data,
-                   xg::Rng& rng) {
-    const std::int64_t samples = data.labels.shape(0);
-    const xg::Indices order = xg::permutation(samples, rng);
-    double total = 0;
+template <class Device>
+double train_epoch(const Network<Device>& network, xg::optim::Adam<float, Device>& opt,
+                   const xg::Tensor<float, Device>& images,
+                   const xg::Tensor<std::int64_t, Device>& labels, xg::Rng& rng) {
+    const std::int64_t samples = labels.shape(0);
+    const auto order = xg::permutation<Device>(samples, rng);
+    auto total = xg::zeros<float, Device>({});  // reading each loss would wait for a GPU
     for (std::int64_t first = 0; first < samples; first += batch_size) {
-        const xg::Indices batch = xg::slice(order, 0, first, first + batch_size);
+        const auto batch = xg::slice(order, 0, first, first + batch_size);
         opt.zero_grad();
-        const xg::Var<float> logits = network(xg::take(data.images, batch, 0));
-        const xg::Tensor<float> loss =
-            xg::backward(xg::nn::cross_entropy(logits, xg::take(data.labels, batch, 0)));
+        const auto logits = network(xg::take(images, batch, 0));
+        total +=
+            xg::backward(xg::nn::cross_entropy(logits, xg::take(labels, batch, 0))) * batch.size();
         opt.step();
-        total += static_cast<double>(loss.item()) * static_cast<double>(batch.size());
         show_progress(first + batch_size, samples);
     }
-    return total / static_cast<double>(samples);
+    return static_cast<double>(total.item()) / static_cast<double>(samples);
 }
 
 struct Options {
     std::filesystem::path data = fashion::debian_folder;
     std::filesystem::path save;
+    bool on_cuda = false;
     unsigned epochs = 5;
     unsigned seed = 0;
 };
@@ -91,6 +94,8 @@ std::optional<Options> parse(std::span<char*> arguments) {
         const std::string_view value = arguments[i + 1];
         if (flag == "--data") {
             options.data = value;
+        } else if (flag == "--device" && (value == "cpu" || value == "cuda")) {
+            options.on_cuda = value == "cuda";
         } else if (flag == "--save") {
             options.save = value;
         } else if (flag == "--epochs" || flag == "--seed") {
@@ -107,19 +112,21 @@ std::optional<Options> parse(std::span<char*> arguments) {
     return options;
 }
 
-void run(const Options& options, fashion::Split train, const fashion::Split& test) {
+template <class Device>
+void run(const Options& options, const fashion::Split& train, const fashion::Split& test) {
     std::cout << "Fashion-MNIST: " << train.labels.size() << " training and " << test.labels.size()
               << " test images\n"
               << std::fixed;
-    const auto standardize = xg::nn::Standardize<float>::fit(train.images);
-    train.images = standardize(train.images);
+    const auto standardize = xg::nn::Standardize<float, Device>::fit(train.images.to<Device>());
+    const auto standardized = standardize(train.images.to<Device>());
+    const auto labels = train.labels.to<Device>();
 
     xg::Rng rng(options.seed);
-    const Network network(rng);
-    xg::optim::Adam<float> opt(network.parameters(), {.lr = 1e-3});
+    const Network<Device> network(rng);
+    xg::optim::Adam<float, Device> opt(network.parameters(), {.lr = 1e-3});
     for (unsigned epoch = 0; epoch < options.epochs; ++epoch) {
         const auto start = std::chrono::steady_clock::now();
-        const double loss = train_epoch(network, opt, train, rng);
+        const double loss = train_epoch(network, opt, standardized, labels, rng);
         const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
         std::cout << "epoch " << epoch + 1 << ": loss " << std::setprecision(4) << loss << ", "
                   << std::setprecision(3) << time.count() << " s\n"
@@ -128,14 +135,15 @@ void run(const Options& options, fashion::Split train, const fashion::Split& tes
 
     const auto from_pixels = [&](const auto& images) { return network(standardize(images)); };
     if (!options.save.empty()) {
-        xg::Parameters<float> all = network.parameters();
+        xg::Parameters<float, Device> all = network.parameters();
         all.add("standardize", standardize.parameters());
-        xg::trace_function<float>(from_pixels, all,
-                                  xg::Input{"images", {xg::dynamic, fashion::pixels}})
+        xg::trace_function<float, Device>(from_pixels, all,
+                                          xg::Input{"images", {xg::dynamic, fashion::pixels}})
             .save(options.save);
     }
     const xg::NoGrad guard;
-    fashion::print_accuracy(xg::argmax(from_pixels(test.images), 1), test.labels);
+    fashion::print_accuracy(
+        xg::argmax(from_pixels(test.images.to<Device>()), 1).template to<xg::Cpu>(), test.labels);
 }
 
 }  // namespace
@@ -143,7 +151,8 @@ void run(const Options& options, fashion::Split train, const fashion::Split& tes
 int main(int argc, char** argv) try {
     const std::optional<Options> options = parse({argv, static_cast<std::size_t>(argc)});
     if (!options) {
-        std::cerr << "usage: fashion_mnist [--data DIR] [--epochs N] [--seed N] [--save FILE]\n";
+        std::cerr << "usage: fashion_mnist [--data DIR] [--device cpu|cuda] [--epochs N] [--seed "
+                     "N] [--save FILE]\n";
         return exit_usage;
     }
     fashion::Split train;
@@ -158,7 +167,16 @@ int main(int argc, char** argv) try {
                "files from https://github.com/zalandoresearch/fashion-mnist\n";
         return exit_no_data;
     }
-    run(*options, std::move(train), test);
+    if (!options->on_cuda) {
+        run<xg::Cpu>(*options, train, test);
+        return 0;
+    }
+#ifdef XGRAD_HAS_CUDA
+    run<xg::Cuda>(*options, train, test);
+#else
+    std::cerr << "--device cuda needs a build with -DXGRAD_CUDA=ON\n";
+    return exit_usage;
+#endif
 } catch (const xg::Error& error) {
     std::cerr << error.what() << '\n';
     return 1;

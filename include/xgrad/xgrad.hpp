@@ -1,8 +1,9 @@
-// All of xgrad for the CPU.
+// All of xgrad.
 #pragma once
 
 #include <xgrad/check.hpp>
 #include <xgrad/core.hpp>
+#include <xgrad/cuda.hpp>
 #include <xgrad/fit.hpp>
 #include <xgrad/function.hpp>
 #include <xgrad/graph.hpp>

@@ -41,7 +41,7 @@ set_tests_properties("a host finds the package and fits a curve" PROPERTIES
 option(XGRAD_TEST_DOCS "Compile and run the code of every page, and not only the README's" OFF)
 set(pages README.md)
 if(XGRAD_TEST_DOCS)
-    list(APPEND pages docs/tutorial.md docs/files.md docs/fitting.md docs/sequences.md)
+    list(APPEND pages docs/tutorial.md docs/cuda.md docs/files.md docs/fitting.md docs/sequences.md)
 endif()
 foreach(page ${pages})
     get_filename_component(name ${page} NAME_WE)
@@ -54,5 +54,8 @@ foreach(page ${pages})
     target_compile_options(${name} PRIVATE -O0)  # quicker to build, and tests debug builds
     add_test(NAME "the code in ${page} runs" COMMAND ${name})
 endforeach()
+if(XGRAD_CUDA AND XGRAD_TEST_DOCS)
+    target_link_libraries(docs_cuda PRIVATE xgrad::cuda)
+endif()
 add_test(NAME "the code in docs/examples is that of the examples"
          COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/excerpts.cmake)

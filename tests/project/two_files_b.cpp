@@ -9,6 +9,7 @@
 
 #include <xgrad/check.hpp>
 #include <xgrad/core.hpp>
+#include <xgrad/cuda.hpp>
 #include <xgrad/fit.hpp>
 #include <xgrad/function.hpp>
 #include <xgrad/graph.hpp>

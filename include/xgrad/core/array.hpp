@@ -1,18 +1,22 @@
 // Array: the shared, untyped header behind Tensors, Vars and gradients.
 #pragma once
 
+#include <xgrad/core/cuda.hpp>
 #include <xgrad/core/device.hpp>
 #include <xgrad/core/layout.hpp>
 #include <xgrad/core/pooled.hpp>
 
 namespace xg::detail {
 
+/// Where an array's elements are. A view has its owner's.
+enum class Home : std::uint8_t { pool, borrowed, device };
+
 /// A layout and the memory it describes. Neither changes while the array has two owners, so a
 /// handle is one pointer and a snapshot is one count.
 struct Array : Counted {
     Dtype dtype = Dtype::float32;
-    bool borrowed = false;  // the memory is the host's
-    bool traced = false;    // a running trace_function computed it from its inputs
+    Home home = Home::pool;
+    bool traced = false;  // a running trace_function computed it from its inputs
     pool::Lane lane = pool::Lane::passing;
     std::size_t bytes = sizeof(Array);
     Array* owner = nullptr;  // of the memory, if this is a view
@@ -27,14 +31,21 @@ struct Array : Counted {
     const Shape& shape() const { return layout.shape; }
     Index size() const { return layout.size; }
 
-    bool in_host_memory() const { return (owner != nullptr ? owner : this)->borrowed; }
+    bool is_borrowed() const { return home == Home::borrowed; }
 
     /// Whether a write can be seen by nobody else.
-    bool writable() const { return unique() && owner == nullptr && !borrowed; }
+    bool writable() const { return unique() && owner == nullptr && !is_borrowed(); }
+
+    /// Follows the header of device memory, so that other programs need not link its library.
+    using Release = void (*)(void*) noexcept;
+    Release& device_release() { return *static_cast<Release*>(static_cast<void*>(this + 1)); }
 
     [[gnu::noinline]] static void release(Array* array) noexcept {
         while (array != nullptr && array->drop()) {
             Array* owner = array->owner;
+            if (array->home == Home::device && owner == nullptr) {
+                array->device_release()(array->memory);
+            }
             pool::deallocate(array, array->bytes, array->lane);
             array = owner;
         }
@@ -49,26 +60,34 @@ inline constexpr std::size_t array_header_bytes = (sizeof(Array) + 63) / 64 * 64
 /// A header alone, for memory that lies elsewhere.
 inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
     return ArrayRef::adopt(new (pool::allocate(sizeof(Array))) Array{
-        {}, dtype, false, false, {}, sizeof(Array), nullptr, memory, layout});
+        {}, dtype, Home::pool, false, {}, sizeof(Array), nullptr, memory, layout});
 }
 
 /// An uninitialised row-major array. `op` names the caller if the size is refused.
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef allocate(std::string_view op, const Shape& shape,
                                     pool::Lane lane = pool::Lane::passing) {
-    static_assert(std::same_as<Device, Cpu>, "xgrad has no back end for this device");
+    static_assert(std::same_as<Device, Cpu> || IsCuda<Device>,
+                  "the device must be xg::Cpu or xg::Cuda");
     const auto size = static_cast<std::size_t>(checked_size(op, shape));
-    const std::size_t bytes = array_header_bytes + size * sizeof(T);
+    const std::size_t bytes =
+        array_header_bytes + (IsCuda<Device> ? sizeof(Array::Release) : size * sizeof(T));
     auto* block = static_cast<std::byte*>(pool::allocate(bytes, lane));
-    return ArrayRef::adopt(new (block) Array{{},
-                                             dtype_of<T>,
-                                             false,
-                                             false,
-                                             lane,
-                                             bytes,
-                                             nullptr,
-                                             block + array_header_bytes,
-                                             dense_layout(shape)});
+    ArrayRef array = ArrayRef::adopt(new (block) Array{{},
+                                                       dtype_of<T>,
+                                                       Home::pool,
+                                                       false,
+                                                       lane,
+                                                       bytes,
+                                                       nullptr,
+                                                       block + array_header_bytes,
+                                                       dense_layout(shape)});
+    if constexpr (IsCuda<Device>) {
+        array->memory = cuda::allocate(size * sizeof(T));
+        array->device_release() = cuda::release;
+        array->home = Home::device;
+    }
+    return array;
 }
 
 /// A view that keeps `base`'s memory alive.
@@ -76,6 +95,7 @@ template <Element T>
 ArrayRef make_view(Array& base, const Layout& layout) {
     ArrayRef view = make_header(layout, base.data<T>() + layout.offset, base.dtype);
     view->layout.offset = 0;
+    view->home = base.home;
     view->owner = ArrayRef::share(base.owner != nullptr ? base.owner : &base).leak();
     return view;
 }
@@ -84,7 +104,8 @@ ArrayRef make_view(Array& base, const Layout& layout) {
 template <Element T>
 Array& empty_array() {
     static T element{};
-    static Array array{{}, dtype_of<T>, true, false, {}, 0, nullptr, &element, dense_layout({0})};
+    static Array array{{},      dtype_of<T>, Home::borrowed,   false, {}, 0,
+                       nullptr, &element,    dense_layout({0})};
     return array;
 }
 

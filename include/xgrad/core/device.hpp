@@ -10,8 +10,8 @@ namespace xg {
 /// Arrays in host memory, computed on by SIMD loops and BLAS. The default device.
 struct Cpu {};
 
-/// Arrays on an NVIDIA GPU. Reserved: no back end implements it.
-struct Cuda;
+/// Arrays on an NVIDIA GPU, for programs that link xgrad::cuda.
+struct Cuda {};
 
 namespace detail {
 
@@ -20,6 +20,9 @@ concept Real = std::same_as<T, float> || std::same_as<T, double>;
 
 template <class T>
 concept Element = Real<T> || std::same_as<T, std::int64_t>;
+
+template <class Device>
+concept IsCuda = std::same_as<Device, Cuda>;
 
 enum class Dtype : std::uint8_t { float32, float64, int64 };
 

@@ -17,12 +17,12 @@ namespace xg::detail::inline XGRAD_ISA {
 /// A Tensor whose element i, in row-major order, is `next(i)`.
 template <class T, class Device, class F>
 Tensor<T, Device> generate(std::string_view op, const Shape& shape, F next) {
-    ArrayRef array = allocate<T, Device>(op, shape);
+    ArrayRef array = allocate<T, Cpu>(op, shape);
     T* out = array->data<T>();
     for (Index i = 0, size = array->size(); i < size; ++i) {
         out[i] = static_cast<T>(next(i));
     }
-    return Access::make<Tensor<T, Device>>(std::move(array));
+    return Access::make<Tensor<T, Device>>(on_device<T, Device>(*array));
 }
 
 /// A traced function takes the shape from `like` at run time.
@@ -43,7 +43,7 @@ Tensor<T> borrow_layout(const T* data, const Layout& layout) {
         fail<ShapeError>({"borrow: shape ", layout.shape, " needs memory, got a null pointer"});
     }
     ArrayRef array = make_header(layout, const_cast<T*>(data), dtype_of<T>);
-    array->borrowed = true;
+    array->home = Home::borrowed;
     return Access::make<Tensor<T>>(std::move(array));
 }
 

@@ -19,6 +19,11 @@ struct Matrix {
     /// A single column counts as row-major, and a single row as column-major.
     bool row_major() const { return cols == 1 || (col_stride == 1 && rows > 1); }
 
+    /// The distance between rows, or between columns if those are contiguous.
+    int leading() const {
+        return static_cast<int>(!row_major() ? col_stride : rows == 1 ? cols : row_stride);
+    }
+
     T* at(Index row, Index col) const { return data + row * row_stride + col * col_stride; }
 
     /// The part that starts at an element and is at most `height` by `width`.
@@ -27,5 +32,12 @@ struct Matrix {
                 col_stride};
     }
 };
+
+inline void require_blas_extents(Index m, Index n, Index k) {
+    if (std::max({m, n, k}) > std::numeric_limits<int>::max()) {
+        fail<ShapeError>(
+            {"matmul: BLAS takes extents below 2^31, got ", Shape{m, k}, " and ", Shape{k, n}});
+    }
+}
 
 }  // namespace xg::detail

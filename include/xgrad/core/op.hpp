@@ -175,6 +175,9 @@ public:
     /// with contiguous rows or columns in the last two axes. This saves copying transposes.
     virtual bool takes_matrix(std::size_t /*i*/) const { return false; }
 
+    /// On the GPU: whether an input of Indices is to come in host memory, as offsets do.
+    virtual bool reads_on_host(std::size_t /*i*/) const { return false; }
+
     /// Whether the outputs are linear in all inputs together, so that the next two are not needed.
     virtual bool is_linear() const { return false; }
 

@@ -156,21 +156,38 @@ template <Element T>
     }
 }
 
+template <class Device, Element T>
+void fill_on(T* to, Index count, T value) {
+    if constexpr (IsCuda<Device>) {
+        cuda::Data<T>::fill(to, count, value);
+    } else {
+        fill(to, count, value);
+    }
+}
+
 /// Copies an array's elements in row-major order.
-template <Element T>
+template <Element T, class Device = Cpu>
 void copy_out(const T* data, const Layout& layout, T* to) {
-    if (layout.dense) {
+    if constexpr (IsCuda<Device>) {
+        cuda::Data<T>::move(data, layout, to, dense_layout(layout.shape), false);
+    } else if (layout.dense) {
         std::copy_n(data, layout.size, to);
     } else {
         gather(data, Walk(layout, layout.shape), 0, layout.size, to);
     }
 }
 
-/// A row-major copy that nobody else holds.
+/// A row-major copy that nobody else holds. Offsets are on the host whatever the device, and stay
+/// so.
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef clone(const Array& array) {
+    if constexpr (IsCuda<Device>) {
+        if (array.home != Home::device) {
+            return clone<T, Cpu>(array);
+        }
+    }
     ArrayRef copy = allocate<T, Device>("copy", array.shape());
-    copy_out(array.data<const T>(), array.layout, copy->data<T>());
+    copy_out<T, Device>(array.data<const T>(), array.layout, copy->data<T>());
     return copy;
 }
 
@@ -183,8 +200,36 @@ ArrayRef contiguous(Array& array) {
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef filled(std::string_view op, const Shape& shape, T value) {
     ArrayRef array = allocate<T, Device>(op, shape);
-    fill(array->data<T>(), array->size(), value);
+    fill_on<Device>(array->data<T>(), array->size(), value);
     return array;
+}
+
+/// The array itself if it is in host memory, else a copy that is, which waits for the device.
+template <Element T, class Device>
+ArrayRef on_host(Array& array) {
+    if constexpr (IsCuda<Device>) {
+        if (array.home == Home::device) {
+            ArrayRef copy = allocate<T, Cpu>("to", array.shape());
+            cuda::download(copy->memory, contiguous<T, Cuda>(array)->memory,
+                           static_cast<std::size_t>(array.size()) * sizeof(T));
+            return copy;
+        }
+    }
+    return ArrayRef::share(&array);
+}
+
+/// The array itself if it is on the device, else a copy that is.
+template <Element T, class Device>
+ArrayRef on_device(Array& array) {
+    if constexpr (IsCuda<Device>) {
+        if (array.home != Home::device) {
+            ArrayRef copy = allocate<T, Cuda>("to", array.shape());
+            cuda::upload(copy->memory, contiguous<T, Cpu>(array)->memory,
+                         static_cast<std::size_t>(array.size()) * sizeof(T));
+            return copy;
+        }
+    }
+    return ArrayRef::share(&array);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -97,20 +97,22 @@ public:
             detail::fail<ShapeError>(
                 {"Tensor: shape ", shape, " needs ", size, " values, got ", values.size()});
         }
-        parts_ = detail::allocate<T, Device>("Tensor", shape);
+        parts_ = detail::allocate<T, Cpu>("Tensor", shape);
         std::copy(values.begin(), values.end(), parts_->data<T>());
+        parts_ = detail::on_device<T, Device>(*parts_);
     }
 
     /// A copy of an xtensor expression of any layout and numeric type.
     template <detail::XtensorExpression E>
     Tensor(const E& expression) {
         if constexpr (detail::XtensorStrided<E> && std::same_as<typename E::value_type, T>) {
-            parts_ = detail::allocate<T, Device>("Tensor", Shape(expression.shape()));
+            parts_ = detail::allocate<T, Cpu>("Tensor", Shape(expression.shape()));
             detail::copy_out(expression.data() + expression.data_offset(),
                              detail::layout_of(expression), parts_->data<T>());
         } else {
-            parts_ = detail::copy_expression<T, Device>(expression);
+            parts_ = detail::copy_expression<T, Cpu>(expression);
         }
+        parts_ = detail::on_device<T, Device>(*parts_);
     }
 
     /// Evaluates an expression that has no Var in it.
@@ -128,13 +130,13 @@ public:
         if (array().size() != 1) {
             detail::fail<ShapeError>({"item: needs one element, got shape ", this->shape()});
         }
-        return *data("item");
+        return read("item", 0);
     }
 
     /// One element, by an index for every axis; negatives wrap. `IndexError` otherwise.
     template <detail::Whole... Position>
     T operator()(Position... position) const {
-        return data("operator()")[locate("operator()", {position...})];
+        return read("operator()", locate("operator()", {position...}));
     }
 
     /// Writes one element, first copying the array if it is shared.
@@ -153,10 +155,10 @@ public:
         return {detail::Access{}, std::move(view)};
     }
 
-    /// A read-only xtensor adaptor that shares ownership of the memory.
+    /// A read-only xtensor adaptor that shares ownership of the memory, or of its copy on the host.
     auto xt() const {
         detail::require_untraced("xt", array());
-        return detail::adapt_shared<T>(detail::ArrayRef::share(&array()));
+        return detail::adapt_shared<T>(detail::on_host<T, Device>(array()));
     }
 
     /// The elements in row-major order.
@@ -175,14 +177,15 @@ public:
         }
         detail::require_untraced("copy_to", array());
         // The host may be copying a borrowed array onto its own memory.
-        const Tensor source = array().in_host_memory()
-                                  ? Tensor(detail::Access{}, detail::clone<T, Device>(array()))
-                                  : *this;
-        detail::copy_out(source.data("copy_to"), source.array().layout, out.data());
+        const detail::ArrayRef source = array().is_borrowed() ? detail::clone<T, Cpu>(array())
+                                                              : detail::on_host<T, Device>(array());
+        detail::copy_out(source->data<const T>(), source->layout, out.data());
     }
 
     /// The elements in row-major order, unshared first. Valid until this is next copied or used.
     std::span<T> mutable_data() & {
+        static_assert(!detail::IsCuda<Device>,
+                      "set and mutable_data need host memory: use x.to<xg::Cpu>()");
         detail::require_untraced("mutable_data", array());
         if (!array().writable()) {
             parts_ = detail::clone<T, Device>(array());
@@ -193,8 +196,13 @@ public:
     /// The same values on another device.
     template <class To>
     Tensor<T, To> to() const {
-        static_assert(std::same_as<To, Device>, "xgrad has no back end for this device");
-        return *this;
+        if constexpr (std::same_as<To, Device>) {
+            return *this;
+        } else {
+            detail::require_untraced("to", array());
+            return detail::Access::make<Tensor<T, To>>(
+                detail::on_device<T, To>(*detail::on_host<T, Device>(array())));
+        }
     }
 
     /// The Tensor itself, so that generic code can treat it as it would an expression or a Var.
@@ -212,9 +220,16 @@ private:
 
     detail::Array& array() const { return parts_ ? *parts_ : detail::empty_array<T>(); }
     const Shape& stored_shape() const { return array().shape(); }
-    const T* data(std::string_view op) const {
+    T read(std::string_view op, detail::Index offset) const {
         detail::require_untraced(op, array());
-        return array().template data<T>();
+        const T* element = array().template data<T>() + offset;
+        if constexpr (detail::IsCuda<Device>) {
+            T value{};
+            detail::cuda::download(&value, element, sizeof(T));
+            return value;
+        } else {
+            return *element;
+        }
     }
 
     detail::Index locate(std::string_view op,

@@ -7,7 +7,7 @@ namespace xg::detail::inline XGRAD_ISA {
 
 template <class Device>
 struct Backend {
-    static_assert(never<Device>, "xgrad has no back end for this device");
+    static_assert(never<Device>, "the device must be xg::Cpu or, after <xgrad/cuda.hpp>, xg::Cuda");
 };
 
 template <>

@@ -65,33 +65,21 @@ cxxblas::Transpose order_of(const Matrix<T>& matrix) {
     return matrix.row_major() ? cxxblas::NoTrans : cxxblas::Trans;
 }
 
-/// The distance between rows, or between columns if those are contiguous.
-template <class T>
-int leading(const Matrix<T>& matrix) {
-    if (!matrix.row_major()) {
-        return static_cast<int>(matrix.col_stride);
-    }
-    return static_cast<int>(matrix.rows == 1 ? matrix.cols : matrix.row_stride);
-}
-
 /// c += a·b, where nothing is empty and c is `row_major`.
 template <Real T>
 void blas_product(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c) {
-    if (std::max({c.rows, c.cols, a.cols}) > std::numeric_limits<int>::max()) {
-        fail<ShapeError>({"matmul: BLAS takes extents below 2^31, got ", Shape{c.rows, a.cols},
-                          " and ", Shape{a.cols, c.cols}});
-    }
+    require_blas_extents(c.rows, c.cols, a.cols);
     const auto m = static_cast<int>(c.rows);
     const auto n = static_cast<int>(c.cols);
     const auto k = static_cast<int>(a.cols);
     // The factors are of type T: a double on float data would select cxxblas's own loop.
     if (n == 1) {
         cxxblas::gemv<int>(cxxblas::RowMajor, order_of(a), a.row_major() ? m : k,
-                           a.row_major() ? k : m, T{1}, a.data, leading(a), b.data, leading(b),
-                           T{1}, c.data, leading(c));
+                           a.row_major() ? k : m, T{1}, a.data, a.leading(), b.data, b.leading(),
+                           T{1}, c.data, c.leading());
     } else {
         cxxblas::gemm<int>(cxxblas::RowMajor, order_of(a), order_of(b), m, n, k, T{1}, a.data,
-                           leading(a), b.data, leading(b), T{1}, c.data, leading(c));
+                           a.leading(), b.data, b.leading(), T{1}, c.data, c.leading());
     }
     constexpr Index smallest_threaded = 8192;  // multiplications
     if (c.rows * c.cols >= smallest_threaded / k && blas_has_own_threads()) {

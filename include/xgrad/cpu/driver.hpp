@@ -130,11 +130,14 @@ template <class T>
 }
 
 /// Adds a row-major array into a target of the same shape, which may be strided or broadcast.
-template <class T>
+template <class T, class Device = Cpu>
 [[gnu::noinline]] void accumulate(const T* values, const Target<T>& target) {
     const Index size = target.layout->size;
     if (target.unset) {
-        std::copy_n(values, size, target.data);
+        copy_out<T, Device>(values, *target.layout, target.data);
+    } else if constexpr (IsCuda<Device>) {
+        cuda::Math<T>::fold(values, dense_layout(target.layout->shape), target.data, *target.layout,
+                            cuda::Folding::sum);
     } else if (target.layout->dense) {
         combine_into<Adding>(values, size, target.data);
     } else {

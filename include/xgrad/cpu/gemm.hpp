@@ -7,8 +7,12 @@
 namespace xg::detail::inline XGRAD_ISA {
 
 /// c += a·b.
-template <Real T>
+template <Real T, class Device = Cpu>
 [[gnu::noinline]] void add_product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
+    if constexpr (IsCuda<Device>) {
+        cuda::Math<T>::product(a, b, c);
+        return;
+    }
     if (c.rows == 0 || c.cols == 0 || a.cols == 0) {
         return;
     }

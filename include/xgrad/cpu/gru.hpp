@@ -2,6 +2,7 @@
 // product and each weight's gradient are one matrix product over all rows.
 #pragma once
 
+#include <xgrad/core/gru_arrays.hpp>
 #include <xgrad/cpu/gemm.hpp>
 #include <xgrad/cpu/gru_cell.hpp>
 #include <xgrad/cpu/rows.hpp>
@@ -10,44 +11,20 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// Which rows one sequence takes, in the order of its steps.
-struct GruLane {
-    Index sequence;
-    Index length;
-    Index first;
-    Index stride;
-
-    Index row(Index step) const { return first + step * stride; }
-};
-
-/// The arguments of a GRU, or their tangents or gradients. Any but the weights may be null.
-template <class V>
-struct GruArrays {
-    Matrix<V> x;   // [rows, in], row-major
-    Matrix<V> wx;  // [in, 3n]
-    Matrix<V> wh;  // [n, 3n]
-    V* bx;
-    V* bh;  // only with the reset after the product
-    V* h0;  // [sequences, n]
-};
-
+/// `lanes` are sorted by length, longest first, so that those live at any step come first.
 template <Real T>
 class GruPass {
 public:
-    GruPass(const GruArrays<const T>& in, bool reset_after, PoolVector<GruLane> lanes)
+    GruPass(const GruArrays<const T>& in, bool reset_after, std::span<const GruLane> lanes)
         : in_(in),
           at_(gru_row<T>(in.wh.rows)),
           reset_after_(reset_after),
-          lanes_(std::move(lanes)),
+          lanes_(lanes),
           count_(std::ssize(lanes_)),
           memory_(count_ * at_.padded),
           states_(lanes_.size()),
           rows_(lanes_.size()),
           saved_(lanes_.size()) {
-        // With the longest first, the lanes that are live at any step come first.
-        std::sort(lanes_.begin(), lanes_.end(), [](const GruLane& a, const GruLane& b) {
-            return a.length != b.length ? a.length > b.length : a.sequence < b.sequence;
-        });
         for (Index i = 0; i < count_; ++i) {
             states_[i] = memory_.data() + i * at_.padded;
         }
@@ -184,12 +161,15 @@ private:
     GruBatch<T> batch_at(Index step, const Matrix<T>& rows, const T* work) {
         Index live = 0;
         for (; live < count_ && lanes_[live].length > step; ++live) {
-            rows_[live] = rows.at(lanes_[live].row(step), 0);
-            saved_[live] = work != nullptr ? work + lanes_[live].row(step) * at_.size : nullptr;
+            rows_[live] = rows.at(row(live, step), 0);
+            saved_[live] = work != nullptr ? work + row(live, step) * at_.size : nullptr;
         }
         return {rows_.data(), states_.data(), live};
     }
 
+    Index row(Index lane, Index step) const {
+        return lanes_[lane].first + step * lanes_[lane].stride;
+    }
     Index longest() const { return count_ > 0 ? lanes_[0].length : 0; }
 
     template <class Step>
@@ -200,7 +180,7 @@ private:
             const GruBatch<T> batch = batch_at(step, rows, work);
             advance(batch);
             for (Index i = 0; i < batch.count; ++i) {
-                fold_row(states_[i], at_.n, y + lanes_[i].row(step) * at_.n, 1,
+                fold_row(states_[i], at_.n, y + row(i, step) * at_.n, 1,
                          [](auto h, T* to) { h.store(to); });
             }
         }
@@ -223,7 +203,7 @@ private:
         for (Index step = longest(), summed = 0; step-- > 0;) {
             const GruBatch<T> batch = batch_at(step, rows, work);
             for (Index i = 0; i < batch.count; ++i) {
-                fold_row(dy + lanes_[i].row(step) * at_.n, at_.n, states_[i], 1, Plainly<Adding>{});
+                fold_row(dy + row(i, step) * at_.n, at_.n, states_[i], 1, Plainly<Adding>{});
             }
             cell.step(batch, saved_.data());
             for (Index i = 0; i < batch.count; ++i) {
@@ -239,7 +219,7 @@ private:
     GruArrays<const T> in_;
     GruRow at_;
     bool reset_after_;
-    PoolVector<GruLane> lanes_;
+    std::span<const GruLane> lanes_;
     Index count_;
     Buffer<T> memory_;  // of the states
     // For each lane:

@@ -2,8 +2,16 @@
 #pragma once
 
 #include <xgrad/core/strided.hpp>
+#include <xgrad/core/symbol.hpp>
 
 #include <span>
+
+namespace xg::detail {
+
+template <class T>
+struct OpInfo;
+
+}  // namespace xg::detail
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -29,6 +37,10 @@ struct Loops {
     std::uint64_t numbers = 0;      // a bit for each operand that is read as one element
     std::uint64_t variables = 0;    // a bit for each operand that gets a gradient
     const void* context = nullptr;  // the state of loops that are not compiled from a tree
+    // The GPU runs these in place of the loops: the statement's ops, and a formula appended to
+    // them.
+    std::span<const OpInfo<T>* const> program{};
+    symbolic::Describe formula = nullptr;
 };
 
 /// An array that a pass reads, broadcast to the pass's shape.

@@ -13,7 +13,21 @@ struct Rows {
 };
 
 template <class T>
+void move_rows_on_cuda(Rows<const T> from, Rows<T> to, Index rows, Index length, bool add) {
+    const auto layout = [&](Index stride) {
+        return Layout{{rows, length}, {stride, 1}, rows * length};
+    };
+    if (length > 0) {
+        cuda::Data<T>::move(from.data, layout(from.stride), to.data, layout(to.stride), add);
+    }
+}
+
+template <class T, class Device = Cpu>
 void copy_rows(Rows<const T> from, Rows<T> to, Index rows, Index length) {
+    if constexpr (IsCuda<Device>) {
+        move_rows_on_cuda(from, to, rows, length, false);
+        return;
+    }
     for (Index row = 0; row < rows && length > 0; ++row) {
         if (length == 1) {
             to.data[row * to.stride] = from.data[row * from.stride];
@@ -23,8 +37,12 @@ void copy_rows(Rows<const T> from, Rows<T> to, Index rows, Index length) {
     }
 }
 
-template <class T>
+template <class T, class Device = Cpu>
 void add_rows(Rows<const T> from, Rows<T> to, Index rows, Index length) {
+    if constexpr (IsCuda<Device>) {
+        move_rows_on_cuda(from, to, rows, length, true);
+        return;
+    }
     for (Index row = 0; row < rows && length > 0; ++row) {
         const T* in = from.data + row * from.stride;
         T* out = to.data + row * to.stride;

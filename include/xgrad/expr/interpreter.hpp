@@ -95,7 +95,7 @@ public:
         : Kernels<T>{{forward, backward, 0, variables, this}, {}, {}, 0},
           code_(code.begin(), code.end()),
           outline_(code_) {
-        this->program = code_;
+        this->program = this->packs.program = code_;
         for (const OpInfo<T>* op : code) {
             this->cost += op != nullptr ? op->cost : 0;
         }

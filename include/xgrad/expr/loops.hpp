@@ -130,8 +130,9 @@ template <class Tree, class N, class T>
 /// The loops of a tree on packs or, for rank 0, on scalars. Those run once and write no value
 /// going backward. A tree without variables compiles no backward loop.
 template <class Tree, class N, class T = typename N::value_type>
-constexpr Loops<T> loops_of() {
-    Loops<T> loops{forward_loop<Tree, N, T>, nullptr, Tree::numbers, Tree::variables};
+constexpr Loops<T> loops_of(std::span<const OpInfo<T>* const> program) {
+    Loops<T> loops{forward_loop<Tree, N, T>, nullptr, Tree::numbers,
+                   Tree::variables,          nullptr, program};
     if constexpr (Tree::variables != 0) {
         loops.backward = backward_loop<Tree, N, T>;
     }

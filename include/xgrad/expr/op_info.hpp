@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/core/shape.hpp>
+#include <xgrad/core/symbol.hpp>
 #include <xgrad/expr/bend.hpp>
 #include <xgrad/expr/tree.hpp>
 
@@ -27,7 +28,9 @@ struct OpInfo {
     bool custom;  // not built in; its loops take any count, and not only whole packs
     void (*value)(const T* const* arguments, T* value, Index count);
     const Partial* partials;
-    Bend<T> bend;  // null if it is linear, or built in: those are looked up where they are needed
+    // For built-in ops these two are null, and are looked up by name where they are needed.
+    Bend<T> bend;  // also null if it is linear
+    symbolic::Describe describe;
 };
 
 }  // namespace xg::detail
@@ -48,6 +51,26 @@ inline constexpr bool is_custom = false;
 
 template <class Op>
 inline constexpr bool is_custom<Custom<Op>> = true;
+
+template <class Op, std::size_t... i>
+constexpr symbolic::Describe description_of(std::index_sequence<i...> /*arguments*/) {
+    using symbolic::Symbol;
+    return [](const Symbol* x, const Symbol& adjoint, Symbol* pulled) {
+        Symbol y(Op::value(x[i]...));
+        if constexpr (requires { Op::partials(y, x[i]...); }) {
+            const auto pull = [&]<class P>(const P& partial) {
+                if constexpr (std::same_as<P, Zero>) {
+                    return Symbol();
+                } else {
+                    return chain_rule(adjoint, partial);
+                }
+            };
+            const auto partials = Op::partials(y, x[i]...);
+            ((pulled[i] = pull(std::get<i>(partials))), ...);
+        }
+        return y;
+    };
+}
 
 template <class T, class Op, class Positions>
 class Alone;
@@ -108,9 +131,17 @@ class Alone<T, Op, std::index_sequence<i...>> {
         }
     }
 
+    static constexpr symbolic::Describe describe() {
+        if constexpr (is_custom<Op>) {
+            return description_of<Op>(std::index_sequence<i...>{});
+        } else {
+            return nullptr;
+        }
+    }
+
 public:
     static constexpr OpInfo<T> info{Op::name, sizeof...(i),    cost_of<Op>(), is_custom<Op>,
-                                    value,    partials.data(), bend()};
+                                    value,    partials.data(), bend(),        describe()};
 };
 
 template <class T, class Op, std::size_t arity>

@@ -55,8 +55,9 @@ inline constexpr auto program_of = [] {
 }();
 
 template <class T, class Tree>
-inline constexpr Kernels<T> kernels_of{loops_of<Tree, Pack<T>>(), loops_of<Tree, Scalar<T>>(),
-                                       program_of<T, Tree>, Tree::cost};
+inline constexpr Kernels<T> kernels_of{loops_of<Tree, Pack<T>, T>(program_of<T, Tree>),
+                                       loops_of<Tree, Scalar<T>, T>({}), program_of<T, Tree>,
+                                       Tree::cost};
 
 /// A reference to compiled kernels, which needs no count.
 template <class T>

@@ -168,6 +168,7 @@ namespace xg::inline XGRAD_ISA {
 template <class Code, detail::ArrayLike A>
 auto apply_scalar(Code&& code, A&& x, detail::Integer outputs) {
     using T = typename detail::Common<A>::T;
+    static_assert(detail::OnDevice<A, Cpu>, "apply_scalar runs on the CPU");
     detail::require_no_tracer(
         "apply_scalar", "a file cannot hold its code; write it with array ops, or as an xg::Op");
     return xg::apply(detail::make_pooled<

@@ -75,6 +75,8 @@ Tensor<T> jacobian_of(const Recording<T>& call) {
 
 template <class A>
 auto point_of(const A& x) {
+    static_assert(OnDevice<A, Cpu>,
+                  "jvp, jacobian, hvp, hessian, minimize and least_squares run on the CPU");
     return eager(x).value();
 }
 

@@ -113,9 +113,10 @@ public:
     /// Sweeps forward from the tangents of the plan's target.
     template <class T>
     void push(std::span<const ArrayRef> seeds) {
-        for (auto entry = plan_.order.rbegin(); entry != plan_.order.rend(); ++entry) {
-            for_each_input(*entry, [&](std::size_t /*i*/, Slot& input) {
-                input.needed = input.needed || slots_[*entry].needed;
+        for (std::size_t left = plan_.order.size(); left-- > 0;) {
+            const std::uint32_t entry = plan_.order[left];
+            for_each_input(entry, [&](std::size_t /*i*/, Slot& input) {
+                input.needed = input.needed || slots_[entry].needed;
             });
         }
         for (std::size_t entry = 0; entry < slots_.size(); ++entry) {

@@ -163,6 +163,8 @@ private:
                 }
                 step.action = rebuild_action<U>(step, signature, user_ops_);
             });
+        } catch (const DeviceError&) {
+            throw;
         } catch (const Error& error) {
             fail<FormatError>({"node ", graph.steps.size(), " (", step.op, "): ", error.what()});
         }

@@ -173,6 +173,9 @@ private:
         static_assert(detail::OfType<A, T> || detail::OfType<A, std::int64_t>,
                       "an argument differs from the Function in element type: convert it with "
                       "xg::cast<T>(x)");
+        static_assert(
+            detail::OnDevice<A, Device>,
+            "an argument is on another device than the Function: move it with x.to<Device>()");
         if constexpr (requires {
                           requires std::integral<typename std::remove_cvref_t<A>::value_type>;
                       }) {

@@ -164,15 +164,25 @@ private:
     }
 
     Found find_matrix() const {
-        return is("diag", "x")     ? make<Diag>()
-               : is("tril", "x")   ? make<Tril>(integer("diagonal"))
-               : is("inv", "x")    ? make<Solve>(SolveForm{.inverts = true})
-               : is("solve", "xx") ? make<Solve>(SolveForm{})
-               : is("solve_triangular", "xx")
-                   ? make<Solve>(SolveForm{false, true, flag("lower"), flag("transpose")})
-               : is("logdet", "x")   ? make<Logdet>()
-               : is("cholesky", "x") ? make<Cholesky>()
-                                     : nullptr;
+        if constexpr (IsCuda<Device>) {
+            for (const char* op :
+                 {"diag", "tril", "inv", "solve", "solve_triangular", "logdet", "cholesky"}) {
+                if (step_.op == op) {
+                    refuse_on_cuda(op);
+                }
+            }
+            return nullptr;
+        } else {
+            return is("diag", "x")     ? make<Diag>()
+                   : is("tril", "x")   ? make<Tril>(integer("diagonal"))
+                   : is("inv", "x")    ? make<Solve>(SolveForm{.inverts = true})
+                   : is("solve", "xx") ? make<Solve>(SolveForm{})
+                   : is("solve_triangular", "xx")
+                       ? make<Solve>(SolveForm{false, true, flag("lower"), flag("transpose")})
+                   : is("logdet", "x")   ? make<Logdet>()
+                   : is("cholesky", "x") ? make<Cholesky>()
+                                         : nullptr;
+        }
     }
 
     Found find_gru() const {
@@ -195,7 +205,7 @@ template <class T, class Device>
 std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string& inputs,
                                              const UserOps<Device>& user_ops) {
     if (step.constant) {
-        return std::make_shared<ConstantAction>(step.constant);
+        return constant_step<Device>(step.constant).action;
     }
     if constexpr (Real<T>) {
         if (step.op == "statement") {

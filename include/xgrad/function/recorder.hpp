@@ -72,26 +72,23 @@ public:
                [&] { return unary_step<Device>(op, output.value->dtype, arguments); });
     }
 
-    void statement(const Kernels<float>& kernels, const Reduce<float>* reduce,
+    void statement(bool on_cuda, const Kernels<float>& kernels, const Reduce<float>* reduce,
                    std::span<const Slot> operands, const Handle& result) override {
-        record_statement(kernels, reduce, operands, result);
+        record_statement(on_cuda, kernels, reduce, operands, result);
     }
-    void statement(const Kernels<double>& kernels, const Reduce<double>* reduce,
+    void statement(bool on_cuda, const Kernels<double>& kernels, const Reduce<double>* reduce,
                    std::span<const Slot> operands, const Handle& result) override {
-        record_statement(kernels, reduce, operands, result);
+        record_statement(on_cuda, kernels, reduce, operands, result);
     }
 
-    void op(std::shared_ptr<const Op<float>> op, std::span<const Handle> inputs,
+    void op(bool on_cuda, std::shared_ptr<const void> op, std::span<const Handle> inputs,
             std::span<const Handle> outputs) override {
-        record(inputs, outputs, [&] { return op_step(op, outputs.size()); });
-    }
-    void op(std::shared_ptr<const Op<double>> op, std::span<const Handle> inputs,
-            std::span<const Handle> outputs) override {
-        record(inputs, outputs, [&] { return op_step(op, outputs.size()); });
-    }
-    void op(std::shared_ptr<const Op<std::int64_t>> op, std::span<const Handle> inputs,
-            std::span<const Handle> outputs) override {
-        record(inputs, outputs, [&] { return op_step(op, outputs.size()); });
+        record(inputs, outputs, [&] {
+            require_device(on_cuda);
+            return with_type(outputs[0].value->dtype, [&]<class T>(T /*type*/) {
+                return op_step(std::static_pointer_cast<const Op<T, Device>>(op), outputs.size());
+            });
+        });
     }
 
 private:
@@ -100,6 +97,12 @@ private:
         explicit Source(const Shape& extents) : Node(Role::computed, extents) {}
         std::string name() const override { return "a traced argument"; }
     };
+
+    static void require_device(bool on_cuda) {
+        if (on_cuda != IsCuda<Device>) {
+            fail<GraphError>({"trace_function: a Function runs all its ops on one device"});
+        }
+    }
 
     static Handle handle_from(Use use) {
         return {ArrayRef::share(use.value),
@@ -113,7 +116,7 @@ private:
     }
 
     template <class T>
-    void record_statement(const Kernels<T>& kernels, const Reduce<T>* reduce,
+    void record_statement(bool on_cuda, const Kernels<T>& kernels, const Reduce<T>* reduce,
                           std::span<const Slot> operands, const Handle& result) {
         Recipe<T> recipe{{kernels.program.begin(), kernels.program.end()}, {}};
         std::vector<Handle> inputs;
@@ -131,6 +134,7 @@ private:
             recipe.over = {reduce->axes, reduce->shape.rank() == rank};
         }
         record(inputs, {&result, 1}, [&] {
+            require_device(on_cuda);
             for (const OpInfo<T>* op : kernels.program) {
                 if (op != nullptr && op->custom &&
                     customs_.emplace(std::pair(token_of(*op), dtype_of<T>), op).first->second !=
@@ -204,10 +208,10 @@ private:
     std::size_t constant(Array& array) {
         const auto [number, is_new] = numbers_.emplace(&array, values_.size());
         if (is_new) {
-            const bool whole = array.owner == nullptr && !array.borrowed;
-            graph_.steps.push_back(constant_step(
-                whole ? ArrayRef::share(&array) : with_type(array.dtype, [&]<class T>(T /*type*/) {
-                    return clone<T, Device>(array);
+            const bool whole = array.owner == nullptr && !array.is_borrowed();
+            graph_.steps.push_back(
+                constant_step<Device>(with_type(array.dtype, [&]<class T>(T /*type*/) {
+                    return on_host<T, Device>(whole ? array : *clone<T, Device>(array));
                 })));
             values_.push_back({ArrayRef::share(&array)});
         }

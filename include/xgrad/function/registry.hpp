@@ -164,6 +164,8 @@ public:
     /// is running its code: load only what you trust. `FormatError` if it cannot be loaded or was
     /// built for another version of xgrad or another standard library.
     void load_plugin(const std::filesystem::path& path) {
+        static_assert(!detail::IsCuda<Device>,
+                      "load_plugin brings ops for the CPU; add those for the GPU with add");
         Registry<float> plugin;
         reinterpret_cast<void (*)(Registry<float>&)>(detail::open_plugin(path))(plugin);
         ops_.merge(std::move(detail::RegistryAccess::ops(plugin)));

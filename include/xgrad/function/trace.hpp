@@ -200,8 +200,10 @@ private:
             other.finish();
             const Override<Modes> quiet(modes, {.recording = false});
             const PoolVector<Handle> values = sources(other_shapes);
-            if (!same_bits(*contiguous<T, Device>(*graph.run(values).value),
-                           *contiguous<T, Device>(*other.run(values).value))) {
+            const auto result_of = [&](const Graph& one) {
+                return contiguous<T, Cpu>(*on_host<T, Device>(*one.run(values).value));
+            };
+            if (!same_bits(*result_of(graph), *result_of(other))) {
                 refuse(
                     "an op of your own gives other results, by a setting that its state() leaves "
                     "out");

@@ -30,11 +30,16 @@ private:
     ArrayRef value_;
 };
 
-inline Step constant_step(const ArrayRef& value) {
+/// `value` is in host memory. Indices stay there, since they may be offsets.
+template <class Device>
+Step constant_step(const ArrayRef& value) {
+    const ArrayRef placed = with_type(value->dtype, [&]<class T>(T /*type*/) {
+        return Real<T> ? on_device<T, Device>(*value) : value;
+    });
     return {.op = "constant",
             .dtype = value->dtype,
             .constant = value,
-            .action = std::make_shared<ConstantAction>(value)};
+            .action = std::make_shared<ConstantAction>(placed)};
 }
 
 /// A view by name: how many integers it takes, and the layout that it makes of them.
@@ -120,6 +125,12 @@ private:
 
     template <class T>
     Handle apply_to(Handle x) const {
+        if constexpr (!Real<T>) {
+            if (op_ == "seq.frame") {
+                return handle_of(frame_of(wrap<Indices>({on_host<T, Device>(*x.value)})));
+            }
+            x.value = on_device<T, Device>(*x.value);
+        }
         if (op_ == "reshape") {
             return reshape_handle<T, Device>(std::move(x), arguments_);
         }
@@ -133,11 +144,7 @@ private:
                              [&]<class To>(To /*type*/) { return cast_handle<To, T, Device>(x); });
         }
         const auto value = wrap<Tensor<T, Device>>(std::move(x));
-        if constexpr (!Real<T>) {
-            if (op_ == "seq.frame") {
-                return handle_of(frame_of(value));
-            }
-        }
+
         if (op_ == "argmax") {
             return handle_of(positions_of_max(value, arguments_[0]));
         }

@@ -34,8 +34,9 @@ auto apply(std::shared_ptr<O> op, A&&... inputs) {
     using Result = detail::ResultOf<T, Device, (detail::HoldsVar<A> || ...)>;
     static_assert(((detail::OfType<A, T> || detail::OfType<A, std::int64_t>) && ...),
                   "an input differs from the op in element type: convert it with xg::cast<T>(x)");
-    static_assert((detail::OnDevice<A, Device> && ...),
-                  "an input is on another device than the op: move it with x.to<Device>()");
+    static_assert(
+        ((detail::OnDevice<A, Device> || std::same_as<std::remove_cvref_t<A>, Indices>) && ...),
+        "an input is on another device than the op: move it with x.to<Device>()");
     std::array<detail::Handle, sizeof...(A)> handles{
         detail::capture<T, Device>(std::forward<A>(inputs))...};
     std::array<detail::Handle, N> outputs;

@@ -133,8 +133,8 @@ private:
     /// Captured Tensors and constants are not in the graph, so only the value shows a change.
     /// Rounding may differ, as when BLAS has been given other threads.
     bool repeats_value(Array& value) const {
-        if (value.shape() != shape) {
-            return false;
+        if (value.shape() != shape || IsCuda<Device>) {  // the GPU is not waited for
+            return value.shape() == shape;
         }
         const ArrayRef first = contiguous<T, Device>(*value_);
         const ArrayRef second = contiguous<T, Device>(value);
@@ -189,7 +189,7 @@ V stand_in(const VarArgument<V>& argument, PoolVector<NodeRef>& nodes) {
 
 template <class A>
 const A& as_passed(const A& argument) {
-    return argument;
+    return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): the caller keeps it
 }
 
 template <class V>

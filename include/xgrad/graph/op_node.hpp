@@ -218,14 +218,20 @@ template <class T, class Device>
         const bool as_is =
             call.op->takes_matrix(call.inputs.size()) && is_matrix_layout(input.value->layout);
         call.shapes.push_back(input.value->shape());
-        call.inputs.push_back(input.value->dtype == Dtype::int64
-                                  ? contiguous<std::int64_t, Device>(*input.value)
-                              : as_is ? input.value
-                                      : contiguous<T, Device>(*input.value));
+        if (input.value->dtype == Dtype::int64) {
+            const bool on_cpu = call.op->reads_on_host(call.inputs.size());
+            call.inputs.push_back(contiguous<Index, Device>(
+                *(on_cpu ? on_host<Index, Device> : on_device<Index, Device>)(*input.value)));
+        } else {
+            call.inputs.push_back(as_is ? input.value : contiguous<T, Device>(*input.value));
+        }
         records = records || (input.node && modes.recording);
     }
     for (std::size_t k = 0; k < outputs.size(); ++k) {
-        outputs[k].value = filled<T, Device>("apply", call.op->output_shape(call.shapes, k), 0);
+        // Offsets that are made from offsets stay on the host.
+        const auto make =
+            !Real<T> && call.op->reads_on_host(0) ? filled<T, Cpu> : filled<T, Device>;
+        outputs[k].value = make("apply", call.op->output_shape(call.shapes, k), 0);
         call.outputs.push_back(outputs[k].value);
     }
     call.op->forward(ForwardContext<T, Device>(call, inputs));
@@ -251,7 +257,7 @@ template <class T, class Device>
     }
     const PoolVector<Handle> before(inputs.begin(), inputs.end());
     run_untraced<T, Device>(op, inputs, outputs);
-    graph_tracer().op(std::move(op), before, outputs);
+    graph_tracer().op(IsCuda<Device>, std::move(op), before, outputs);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

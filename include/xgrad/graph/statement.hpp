@@ -30,7 +30,7 @@ public:
     static Handle interpret(Program<T> program, OperandList& operands, const Reduce<T>* reduce,
                             Mode mode) {
         const Index size = size_of(operands.shape());
-        if (size < Machine<T>::least_size) {
+        if (IsCuda<Device> || size < Machine<T>::least_size) {
             return Statement(interpreted(program, operands), operands, reduce, mode).start();
         }
         std::uint32_t streamed = 0;
@@ -64,13 +64,13 @@ private:
         Operands<max_statement_operands> before;
         before.push("", operands_);
         Handle result = evaluate();
-        graph_tracer().statement(*kernels_, reduce_, before.slots(), result);
+        graph_tracer().statement(IsCuda<Device>, *kernels_, reduce_, before.slots(), result);
         return result;
     }
 
     Handle evaluate() {
         // A hoisted part may hold a NaN that the rest discards, which is no anomaly.
-        if (may_hoist(*kernels_, size_) && !modes.detecting) {
+        if (!IsCuda<Device> && may_hoist(*kernels_, size_) && !modes.detecting) {
             const Outline<T> outline(kernels_->program);
             const Sources<T> sources(operands_.slots());
             if (const auto chosen = choose_hoists(outline, operands_.shape(), sources.all())) {
@@ -129,7 +129,7 @@ private:
             return false;
         }
         const auto borrows = [](const Slot& slot) {
-            return slot.value != nullptr && slot.value->in_host_memory();
+            return slot.value != nullptr && slot.value->is_borrowed();
         };
         return mode_ == Mode::with_backward ||
                (mode_ == Mode::into_var && reduce_->shape.rank() == 0 &&
@@ -141,7 +141,7 @@ private:
         ArrayRef result = mode_ == Mode::in_place ? ArrayRef::share(operands_.slots()[0].value)
                                                   : allocate<T, Device>("expression", shape);
         const Loops<T>& scalar = kernels_->scalar;
-        if (shape.rank() == 0 && scalar.forward != nullptr) {
+        if (!IsCuda<Device> && shape.rank() == 0 && scalar.forward != nullptr) {
             scalar.forward(scalar, ScalarSources<T>(operands_.slots()).all(), result->data<T>(), 1);
         } else {
             const Sources<T> sources(operands_.slots());
@@ -176,7 +176,9 @@ private:
     }
 
     [[noreturn, gnu::cold]] void blame_nan() const {
-        blame_nan_in(kernels_->program, operands_.shape(), Sources<T>(operands_.slots()).all());
+        if constexpr (!IsCuda<Device>) {
+            blame_nan_in(kernels_->program, operands_.shape(), Sources<T>(operands_.slots()).all());
+        }
         fail<NumericError>(
             {reduce_ != nullptr ? reduce_->reducer->name : kernels_->program.back()->name,
              ": its result holds a NaN"});

@@ -48,7 +48,7 @@ struct Reduce {
     template <class Device>
     void compute(Pass<T> pass, Array& result) const {
         const Layout layout = kept(*pass.shape);
-        fill(result.data<T>(), result.size(), reducer->fold->identity);
+        fill_on<Device>(result.data<T>(), result.size(), reducer->fold->identity);
         pass.result = {result.data<T>(), &layout, false};
         pass.fold = reducer->fold;
         Backend<Device>::run(pass);
@@ -65,7 +65,7 @@ public:
     std::string name() const override { return std::string(kernels_->program.back()->name); }
 
     void backward(Sweep& sweep, const Array& gradient) override {
-        if (shape.rank() == 0 && kernels_->scalar.backward != nullptr) {
+        if (!IsCuda<Device> && shape.rank() == 0 && kernels_->scalar.backward != nullptr) {
             backward_scalar(sweep, gradient);
         } else {
             backward_pass(sweep, shape, source_of<T>(gradient),
@@ -99,7 +99,7 @@ public:
                         .gradients = targets});
         } catch (...) {
             for (const Target<T>& target : targets) {  // no gradient may be left holding garbage
-                fill(target.data, target.unset ? size : 0, T{0});
+                fill_on<Device>(target.data, target.unset ? size : 0, T{0});
             }
             throw;
         }
@@ -107,8 +107,10 @@ public:
 
 protected:
     void blame_body(const Shape& loop, const Source<T>& adjoint) const {
-        blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint,
-                     variables_among(inputs));
+        if constexpr (!IsCuda<Device>) {
+            blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint,
+                         variables_among(inputs));
+        }
     }
 
 private:

@@ -203,7 +203,7 @@ private:
         }
         T* data = buffer.array->data<T>();
         if (!std::exchange(buffer.set, true) && !unset) {
-            fill(data, buffer.array->size(), T{0});
+            fill_on<Device>(data, buffer.array->size(), T{0});
         }
         return {data + place.offset, place.layout != nullptr ? place.layout : &buffer.array->layout,
                 unset};

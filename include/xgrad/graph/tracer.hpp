@@ -17,16 +17,14 @@ public:
     /// What takes the place of a parameter in the trace; null for any other leaf.
     virtual const Handle* stand_in(const Leaf& leaf) const = 0;
 
-    virtual void statement(const Kernels<float>& kernels, const Reduce<float>* reduce,
+    virtual void statement(bool on_cuda, const Kernels<float>& kernels, const Reduce<float>* reduce,
                            std::span<const Slot> operands, const Handle& result) = 0;
-    virtual void statement(const Kernels<double>& kernels, const Reduce<double>* reduce,
-                           std::span<const Slot> operands, const Handle& result) = 0;
+    virtual void statement(bool on_cuda, const Kernels<double>& kernels,
+                           const Reduce<double>* reduce, std::span<const Slot> operands,
+                           const Handle& result) = 0;
 
-    virtual void op(std::shared_ptr<const Op<float>> op, std::span<const Handle> inputs,
-                    std::span<const Handle> outputs) = 0;
-    virtual void op(std::shared_ptr<const Op<double>> op, std::span<const Handle> inputs,
-                    std::span<const Handle> outputs) = 0;
-    virtual void op(std::shared_ptr<const Op<std::int64_t>> op, std::span<const Handle> inputs,
+    /// `op` is an `Op` on that device, of the element type of its outputs.
+    virtual void op(bool on_cuda, std::shared_ptr<const void> op, std::span<const Handle> inputs,
                     std::span<const Handle> outputs) = 0;
 
 protected:

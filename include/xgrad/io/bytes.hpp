@@ -114,11 +114,14 @@ public:
     /// Up to `count` of the first bytes.
     std::string start(std::uint64_t count) const { return text(0, std::min(count, size_), ""); }
 
-    /// Calls `f`, and turns any error of ours into a `FormatError` that names the file.
+    /// Calls `f`, and turns any error of ours but a `DeviceError` into a `FormatError` that names
+    /// the file.
     template <class F>
     auto naming_errors(F f) const {
         try {
             return f();
+        } catch (const DeviceError&) {
+            throw;
         } catch (const Error& error) {
             fail<FormatError>({name_, ": ", error.what()});
         }

@@ -161,7 +161,7 @@ public:
     void require_version(Index newest) const {
         if (const Index version = (*this)["version"].integer(1); version > newest) {
             fail<FormatError>({place_, " has format version ", version, ", newer than the ", newest,
-                               " that xgrad " XGRAD_VERSION " reads; upgrade xgrad"});
+                               " that xgrad ", XGRAD_VERSION, " reads; upgrade xgrad"});
         }
     }
 

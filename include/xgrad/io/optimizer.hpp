@@ -45,8 +45,11 @@ Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
         if (history->moments[0]) {
             steps[entry.name] = history->steps;
             for (std::size_t i = 0; i < O::moment_names.size(); ++i) {
-                contents.arrays.emplace_back(moment_tensor<O>(i, entry.name),
-                                             history->moments.at(i));
+                using V = decltype(entry.var);
+                contents.arrays.emplace_back(
+                    moment_tensor<O>(i, entry.name),
+                    on_host<typename V::value_type, typename V::device_type>(
+                        *history->moments.at(i)));
             }
         }
         ++history;
@@ -90,9 +93,11 @@ O read_optimizer(const TensorTable& table, const O& like) {
         if (saved["steps"].has(name)) {
             history.steps = saved["steps"][name].integer(1, max_elements);
             for (std::size_t i = 0; i < O::moment_names.size(); ++i) {
-                using T = typename std::remove_cvref_t<decltype(var)>::value_type;
-                history.moments.at(i) =
-                    handle_of(read_shaped<T>(table, moment_tensor<O>(i, name), var.shape())).value;
+                using V = std::remove_cvref_t<decltype(var)>;
+                history.moments.at(i) = handle_of(read_shaped<typename V::value_type>(
+                                                      table, moment_tensor<O>(i, name), var.shape())
+                                                      .template to<typename V::device_type>())
+                                            .value;
                 unused.erase(moment_tensor<O>(i, name));
             }
         }

@@ -97,7 +97,8 @@ std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
         const std::size_t first = firsts[values.size()];
         values.push_back(read_shaped<T>(table, name, var.shape()).template to<Device>());
         if (first + 1 < values.size() &&
-            !same_bits(Access::array(values[first]), Access::array(values.back()))) {
+            !same_bits(Access::array(values[first].template to<Cpu>()),
+                       Access::array(values.back().template to<Cpu>()))) {
             fail<FormatError>({"'", parameters.names()[first], "' and '", name,
                                "' are one leaf, but differ in the file"});
         }

@@ -28,10 +28,16 @@ public:
         const ArrayView<const std::int64_t> labels = c.indices(1);
         const Index classes = logits.shape(-1);
         const Index rows = std::ssize(labels);
-        require_indices("cross_entropy", "labels", labels, classes);
+
         const Index padded = round_up_to_packs<T>(rows * classes);
         T* powers = c.save({padded}).data();
         T* sums = c.save({rows}).data();
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::cross_entropy(logits.data(), labels.data(), rows, classes, powers, sums,
+                                         c.output().data());
+            return;
+        }
+        require_indices("cross_entropy", "labels", labels, classes);
 
         double total = 0;
         for (Index row = 0; row < rows; ++row) {
@@ -56,10 +62,16 @@ public:
         const ArrayView<const std::int64_t> labels = c.indices(1);
         const Index classes = c.input_shape(0)[-1];
         const Index rows = std::ssize(labels);
-        const T share = *c.output_grad().data() / static_cast<T>(rows);
+
         const T* powers = c.saved(0).data();
         const T* sums = c.saved(1).data();
         T* gradient = c.input_grad(0).data();
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::cross_entropy_back(powers, sums, labels.data(), rows, classes,
+                                              c.output_grad().data(), gradient);
+            return;
+        }
+        const T share = *c.output_grad().data() / static_cast<T>(rows);
         for (Index row = 0; row < rows && share != 0; ++row) {
             fold_row(powers + row * classes, classes, gradient + row * classes, 1,
                      [scale = share / sums[row]](auto power, T* at) {

@@ -11,7 +11,8 @@ Tensor<T, Device>& compound(Tensor<T, Device>& target, A&& operand) {
                   "a Tensor cannot take a Var: use x.value(), or make the target a Var");
     // Asked before the expression holds `target` itself. An operand that views it counts as an
     // owner.
-    const bool in_place = Access::array(target).writable() && !modes.detecting && tracer == nullptr;
+    const bool in_place = !IsCuda<Device> && Access::array(target).writable() && !modes.detecting &&
+                          tracer == nullptr;
     auto expression = elementwise<Op>(target, std::forward<A>(operand));
     require_shape(Op::name, "the result in place", target.shape(), expression.shape());
     using Mode = typename Statement<T, Device>::Mode;

@@ -9,8 +9,12 @@ template <class To, class From, class Device>
 ArrayRef convert_array(const Array& array) {
     const ArrayRef dense = contiguous<From, Device>(const_cast<Array&>(array));
     ArrayRef result = allocate<To, Device>("cast", array.shape());
-    std::transform(dense->data<From>(), dense->data<From>() + dense->size(), result->data<To>(),
-                   [](From value) { return convert<To>(value); });
+    if constexpr (IsCuda<Device>) {
+        cuda::cast(dense->data<const From>(), dense->size(), result->data<To>());
+    } else {
+        std::transform(dense->data<From>(), dense->data<From>() + dense->size(), result->data<To>(),
+                       [](From value) { return convert<To>(value); });
+    }
     return result;
 }
 

@@ -12,22 +12,30 @@
 
 namespace xg::detail::ops::inline XGRAD_ISA {
 
-template <std::size_t arity, class... Ops, class F, class Found>
-void look_among(std::string_view name, F f, Found& found) {
-    ((found = Ops::name == name ? f.template operator()<Ops, arity>() : found), ...);
+template <std::size_t arity, class... Ops, class F>
+void visit_each(F f) {
+    (f.template operator()<Ops, arity>(), ...);
+}
+
+/// Calls `f<Op, arity>()` for each op.
+template <class F>
+void for_each_op(F f) {
+    visit_each<1, Abs, Acos, Asin, Atan, Cos, Cosh, Erf, Erfc, Exp, Expm1, FiniteOrZero, Floor,
+               Gelu, Isfinite, Isnan, Lgamma, Log, Log1p, LogicalNot, Negate, NormRoot, Relu, Rsqrt,
+               Sigmoid, Sign, Silu, Sin, Sinh, Softplus, Sqrt, Square, Tan, Tanh>(f);
+    visit_each<2, Add, Atan2, BceWithLogits, Divide, Equal, Greater, GreaterEqual, Hypot, LeakyRelu,
+               Less, LessEqual, Logaddexp, LogicalAnd, LogicalOr, Maximum, Minimum, Multiply, Pow,
+               ShiftedExp, ShiftedLog, Subtract, Xlogy>(f);
+    visit_each<3, Clip, Where>(f);
 }
 
 /// The pointer that `f<Op, arity>()` gives for the op of this name, or null if there is none.
 template <class F>
 auto look_up(std::string_view name, F f) {
     decltype(f.template operator()<Abs, 1>()) found = nullptr;
-    look_among<1, Abs, Acos, Asin, Atan, Cos, Cosh, Erf, Erfc, Exp, Expm1, FiniteOrZero, Floor,
-               Gelu, Isfinite, Isnan, Lgamma, Log, Log1p, LogicalNot, Negate, NormRoot, Relu, Rsqrt,
-               Sigmoid, Sign, Silu, Sin, Sinh, Softplus, Sqrt, Square, Tan, Tanh>(name, f, found);
-    look_among<2, Add, Atan2, BceWithLogits, Divide, Equal, Greater, GreaterEqual, Hypot, LeakyRelu,
-               Less, LessEqual, Logaddexp, LogicalAnd, LogicalOr, Maximum, Minimum, Multiply, Pow,
-               ShiftedExp, ShiftedLog, Subtract, Xlogy>(name, f, found);
-    look_among<3, Clip, Where>(name, f, found);
+    for_each_op([&]<class Op, std::size_t arity>() {
+        found = Op::name == name ? f.template operator()<Op, arity>() : found;
+    });
     return found;
 }
 

@@ -31,15 +31,21 @@ public:
     }
 
 protected:
+    /// The GPU's kernels check for themselves.
     void check_indices(const Forward<T, Device>& c) const {
-        require_indices(op_, "indices", c.indices(1), c.input_shape(0)[axis_]);
+        if constexpr (!IsCuda<Device>) {
+            require_indices(op_, "indices", c.indices(1), c.input_shape(0)[axis_]);
+        }
+    }
+
+    AxisSplit split_of(const OpContext<T, Device>& c) const {
+        return {c.input_shape(0), resolve_axis(op_, axis_, c.input_shape(0).rank())};
     }
 
     /// Calls `f(row of the table, row of the gathered array, length)` with their offsets.
     template <class F>
     void for_each_row(const OpContext<T, Device>& c, F f) const {
-        const Shape& table = c.input_shape(0);
-        const AxisSplit split(table, resolve_axis(op_, axis_, table.rank()));
+        const AxisSplit split = split_of(c);
         const ArrayView<const std::int64_t> indices = c.indices(1);
         Index gathered = 0;
         for (Index outer = 0; outer < split.outer; ++outer) {
@@ -49,10 +55,28 @@ protected:
         }
     }
 
+    /// Adds into `gathered`, or just copies if that is known to be `blank`.
+    void gather_rows(const OpContext<T, Device>& c, const T* table, T* gathered, bool blank) const {
+        if constexpr (IsCuda<Device>) {
+            cuda::Data<T>::take(table, split_of(c), c.indices(1).data(), std::ssize(c.indices(1)),
+                                gathered);
+        } else {
+            for_each_row(c, [&](Index row, Index to, Index length) {
+                blank ? copy_rows<T>({table + row, 0}, {gathered + to, 0}, 1, length)
+                      : add_rows<T>({table + row, 0}, {gathered + to, 0}, 1, length);
+            });
+        }
+    }
+
     void scatter_add(const OpContext<T, Device>& c, const T* gathered, T* table) const {
-        for_each_row(c, [&](Index row, Index from, Index length) {
-            add_rows<T>({gathered + from, 0}, {table + row, 0}, 1, length);
-        });
+        if constexpr (IsCuda<Device>) {
+            cuda::Data<T>::scatter_add(gathered, split_of(c), c.indices(1).data(),
+                                       std::ssize(c.indices(1)), table);
+        } else {
+            for_each_row(c, [&](Index row, Index from, Index length) {
+                add_rows<T>({gathered + from, 0}, {table + row, 0}, 1, length);
+            });
+        }
     }
 
 private:
@@ -71,11 +95,7 @@ public:
 
     void forward(const Forward<T, Device>& c) const override {
         this->check_indices(c);
-        const T* table = c.input(0).data();
-        T* out = c.output().data();
-        this->for_each_row(c, [&](Index row, Index to, Index length) {
-            copy_rows<T>({table + row, 0}, {out + to, 0}, 1, length);
-        });
+        this->gather_rows(c, c.input(0).data(), c.output().data(), true);
     }
 
     void backward(const Backward<T, Device>& c) const override {
@@ -95,20 +115,20 @@ public:
 
     void forward(const Forward<T, Device>& c) const override {
         this->check_indices(c);
-        std::copy_n(c.input(0).data(), c.output().size(), c.output().data());
+        copy_rows<T, Device>({c.input(0).data(), 0}, {c.output().data(), 0}, 1,
+                             std::ssize(c.output()));
         this->scatter_add(c, spread_input(c, 2, values_shape(c)), c.output().data());
     }
 
     void backward(const Backward<T, Device>& c) const override {
         const ArrayView<const T> gradient = c.output_grad();
         if (c.needs(0)) {
-            add_rows<T>({gradient.data(), 0}, {c.input_grad(0).data(), 0}, 1, std::ssize(gradient));
+            add_rows<T, Device>({gradient.data(), 0}, {c.input_grad(0).data(), 0}, 1,
+                                std::ssize(gradient));
         }
         if (c.needs(2)) {
             add_spread_grad(c, 2, values_shape(c), [&](T* values) {
-                this->for_each_row(c, [&](Index row, Index to, Index length) {
-                    add_rows<T>({gradient.data() + row, 0}, {values + to, 0}, 1, length);
-                });
+                this->gather_rows(c, gradient.data(), values, false);
             });
         }
     }

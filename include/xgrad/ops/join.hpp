@@ -40,8 +40,8 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         const ArrayView<T> out = c.output();
         for_each_part(c, out.shape(), [&](std::size_t i, const Placement& part) {
-            copy_rows<T>({c.input(i).data(), part.length}, {out.data() + part.offset, part.stride},
-                         part.rows, part.length);
+            copy_rows<T, Device>({c.input(i).data(), part.length},
+                                 {out.data() + part.offset, part.stride}, part.rows, part.length);
         });
     }
 
@@ -49,8 +49,8 @@ public:
         const ArrayView<const T> whole = c.output_grad();
         for_each_part(c, whole.shape(), [&](std::size_t i, const Placement& part) {
             if (c.needs(i)) {
-                add_rows<T>({whole.data() + part.offset, part.stride},
-                            {c.input_grad(i).data(), part.length}, part.rows, part.length);
+                add_rows<T, Device>({whole.data() + part.offset, part.stride},
+                                    {c.input_grad(i).data(), part.length}, part.rows, part.length);
             }
         });
     }
@@ -104,12 +104,12 @@ struct Part : Var<T, Device> {
 
 // A braced list deduces nothing, so each element type has its own overloads. `T` is a parameter
 // only so that they are compiled when used.
-template <class T>
-using TensorList = std::initializer_list<std::type_identity_t<Tensor<T>>>;
+template <class T, class Device = Cpu>
+using TensorList = std::initializer_list<std::type_identity_t<Tensor<T, Device>>>;
 
 // An array loses to an initializer list, so a list without a Var gives a Tensor.
-template <class T, std::size_t count>
-using MixedList = Part<T, Cpu>[count];  // NOLINT(modernize-avoid-c-arrays)
+template <class T, std::size_t count, class Device = Cpu>
+using MixedList = Part<T, Device>[count];  // NOLINT(modernize-avoid-c-arrays)
 
 inline void require_spreadable(std::string_view op, const Shape& values, const Shape& shape) {
     if (!broadcasts_to(values, shape)) {
@@ -125,7 +125,7 @@ const T* spread_input(const Forward<T, Device>& c, std::size_t i, const Shape& s
         return input.data();
     }
     T* spread = c.scratch(shape).data();
-    copy_out(input.data(), broadcast_layout(dense_layout(input.shape()), shape), spread);
+    copy_out<T, Device>(input.data(), broadcast_layout(dense_layout(input.shape()), shape), spread);
     return spread;
 }
 
@@ -137,9 +137,9 @@ void add_spread_grad(const Backward<T, Device>& c, std::size_t i, const Shape& s
     } else if constexpr (Real<T>) {
         const Layout layout = broadcast_layout(dense_layout(c.input_shape(i)), shape);
         T* spread = c.scratch(shape).data();
-        fill(spread, layout.size, T{0});
+        fill_on<Device>(spread, layout.size, T{0});
         add(spread);
-        accumulate(spread, Target<T>{c.input_grad(i).data(), &layout, false});
+        accumulate<T, Device>(spread, Target<T>{c.input_grad(i).data(), &layout, false});
     }
 }
 
@@ -167,9 +167,9 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         const ArrayView<T> out = c.output();
         const auto [rows, stride, first, length] = cut(out.shape());
-        std::copy_n(c.input(0).data(), out.size(), out.data());
-        copy_rows<T>({spread_input(c, 1, slice_shape(out.shape())), length},
-                     {out.data() + first, stride}, rows, length);
+        copy_rows<T, Device>({c.input(0).data(), 0}, {out.data(), 0}, 1, std::ssize(out));
+        copy_rows<T, Device>({spread_input(c, 1, slice_shape(out.shape())), length},
+                             {out.data() + first, stride}, rows, length);
     }
 
     void backward(const Backward<T, Device>& c) const override {
@@ -179,13 +179,14 @@ public:
         if (c.needs(0)) {
             T* base = c.input_grad(0).data();
             const Index after = first + length;
-            add_rows<T>({gradient, stride}, {base, stride}, rows, first);
-            add_rows<T>({gradient + after, stride}, {base + after, stride}, rows, stride - after);
+            add_rows<T, Device>({gradient, stride}, {base, stride}, rows, first);
+            add_rows<T, Device>({gradient + after, stride}, {base + after, stride}, rows,
+                                stride - after);
         }
         if (c.needs(1)) {
             add_spread_grad(c, 1, slice_shape(c.input_shape(0)), [&](T* values) {
-                add_rows<T>({gradient + part.first, part.stride}, {values, part.length}, part.rows,
-                            part.length);
+                add_rows<T, Device>({gradient + part.first, part.stride}, {values, part.length},
+                                    part.rows, part.length);
             });
         }
     }

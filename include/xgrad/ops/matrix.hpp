@@ -77,14 +77,23 @@ private:
     Index diagonal_;
 };
 
+[[noreturn]] inline void refuse_on_cuda(std::string_view op) {
+    fail<DeviceError>({op, ": has no CUDA kernel; the matrix ops run on the CPU"});
+}
+
 template <template <class, class> class Kind, class... Settings>
 auto matrix_op(Settings... settings) {
     return [=]<class... A>(A&&... inputs) {
         using C = Common<A...>;
         static_assert(Real<typename C::T>,
                       "Indices have no arithmetic: convert with xg::cast<T>(x)");
-        return xg::apply(make_pooled<Kind<typename C::T, typename C::Device>>(settings...),
-                         std::forward<A>(inputs)...);
+        if constexpr (IsCuda<typename C::Device>) {
+            refuse_on_cuda(Kind<typename C::T, Cpu>(settings...).name());
+            return typename C::Result();
+        } else {
+            return xg::apply(make_pooled<Kind<typename C::T, Cpu>>(settings...),
+                             std::forward<A>(inputs)...);
+        }
     };
 }
 
@@ -102,6 +111,9 @@ auto diag(A&& a) {
 template <detail::ArrayLike A>
 auto trace(A&& a) {
     detail::require_matrix("trace", a.shape());
+    if constexpr (detail::IsCuda<typename detail::Common<A>::Device>) {
+        detail::refuse_on_cuda("trace");
+    }
     return xg::sum(xg::diag(std::forward<A>(a))).eval();
 }
 
@@ -147,6 +159,9 @@ auto solve_triangular(A&& l, B&& b, const TriangularOptions& options = {}) {
 template <detail::ArrayLike A, detail::ArrayLike B>
 auto cholesky_solve(A&& l, B&& b) {
     detail::require_system("cholesky_solve", "l", l.shape(), b.shape());
+    if constexpr (detail::IsCuda<typename detail::Common<A, B>::Device>) {
+        detail::refuse_on_cuda("cholesky_solve");
+    }
     const auto factor = detail::eager<detail::Common<A, B>>(std::forward<A>(l));
     return xg::solve_triangular(factor, xg::solve_triangular(factor, std::forward<B>(b)),
                                 {.transpose = true});

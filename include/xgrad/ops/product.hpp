@@ -126,32 +126,35 @@ public:
         if (c.input_count() > 2 && c.needs(2)) {
             const ArrayView<T> bias = c.input_grad(2);
             const Layout spread = broadcast_layout(bias_layout(bias), gradient.shape());
-            accumulate(gradient.data(), Target<T>{bias.data(), &spread, false});
+            accumulate<T, Device>(gradient.data(), Target<T>{bias.data(), &spread, false});
         }
     }
 
 private:
     static void write_bias(ArrayView<const T> bias, ArrayView<T> y) {
         if (y.size() > 0) {
-            gather(bias.data(), Walk(bias_layout(bias), y.shape()), 0, std::ssize(y), y.data());
+            copy_out<T, Device>(bias.data(), broadcast_layout(bias_layout(bias), y.shape()),
+                                y.data());
         }
     }
 
     [[gnu::noinline]] void add_product_of(const OpContext<T, Device>& c, ArrayView<const T> a,
                                           ArrayView<const T> b, ArrayView<T> y) const {
-        for_each_product(left(a), right(b), result(c, y), add_product<T>);
+        for_each_product(left(a), right(b), result(c, y), add_product<T, Device>);
     }
 
     [[gnu::noinline]] void pull_factors(const Backward<T, Device>& c, ArrayView<const T> first,
                                         ArrayView<const T> second) const {
         const Matrices<const T> dy = result(c, c.output_grad());
         if (c.needs(0)) {
-            for_each_product(left(c.input_grad(0)), right(second), dy,
-                             [](auto da, auto b, auto g) { add_product(g, b.transposed(), da); });
+            for_each_product(left(c.input_grad(0)), right(second), dy, [](auto da, auto b, auto g) {
+                add_product<T, Device>(g, b.transposed(), da);
+            });
         }
         if (c.needs(1)) {
-            for_each_product(left(first), right(c.input_grad(1)), dy,
-                             [](auto a, auto db, auto g) { add_product(a.transposed(), g, db); });
+            for_each_product(left(first), right(c.input_grad(1)), dy, [](auto a, auto db, auto g) {
+                add_product<T, Device>(a.transposed(), g, db);
+            });
         }
     }
 

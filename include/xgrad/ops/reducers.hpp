@@ -27,18 +27,26 @@ public:
     template <class Rule, class Device>
     ArrayRef fold(const Layout& kept) {
         ArrayRef result = filled<T, Device>("backward", kept.shape, Rule::identity);
-        Backend<Device>::run(Pass<T>{&loops_, pass_.shape, pass_.size, pass_.operands,
-                                     target_of<T>(*result), &fold_of<Rule, T>});
+        run<Device>(Pass<T>{&loops_, pass_.shape, pass_.size, pass_.operands, target_of<T>(*result),
+                            &fold_of<Rule, T>});
         return result;
     }
 
     /// Runs the backward pass, with the formula as the reduction's partial derivative.
     template <class Device>
     void pull() {
-        Backend<Device>::run(pass_);
+        run<Device>(pass_);
     }
 
 private:
+    template <class Device>
+    void run(const Pass<T>& pass) {
+        if constexpr (IsCuda<Device>) {
+            loops_.formula = description_of<Formula>(std::make_index_sequence<count + 1>{});
+        }
+        Backend<Device>::run(pass);
+    }
+
     template <std::size_t... i>
     static Pack<T> formula(Pack<T> value, [[maybe_unused]] const T* const* further,
                            [[maybe_unused]] Index at, std::index_sequence<i...> /*positions*/) {
@@ -71,7 +79,7 @@ private:
     const Loops<T>& body_;
     std::size_t arity_;
     Pass<T> pass_;
-    Loops<T> loops_{forward, backward, body_.numbers, body_.variables, this};
+    Loops<T> loops_{forward, backward, body_.numbers, body_.variables, this, body_.program};
     std::array<Source<T>, max_pass_operands> sources_{};
 };
 

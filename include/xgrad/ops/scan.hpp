@@ -33,6 +33,10 @@ private:
             return;
         }
         const AxisSplit split(in.shape(), resolve_axis("cumsum", axis_, in.rank()));
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::add_cumsum(in.data(), split, from_end, out.data());
+            return;
+        }
         const Buffer<double> sums(split.inner);
         for (Index outer = 0; outer < split.outer; ++outer) {
             std::fill_n(sums.data(), split.inner, 0.0);
@@ -59,21 +63,29 @@ inline Shape argmax_shape(const Shape& x, Index signed_axis) {
 }
 
 template <class T>
-Indices positions_of_max(const Tensor<T>& x, Index axis) {
-    const Shape shape = argmax_shape(x.shape(), axis);
-    const AxisSplit split(x.shape(), resolve_axis("argmax", axis, x.rank()));
-    const ArrayRef values = contiguous<T, Cpu>(Access::array(x));
-    Indices positions = generate<std::int64_t, Cpu>("argmax", shape, [&](Index i) {
-        const T* line =
-            values->data<T>() + i / split.inner * split.extent * split.inner + i % split.inner;
+void find_maxima(const T* x, const AxisSplit& split, Index* positions) {
+    for (Index i = 0; i < split.outer * split.inner; ++i) {
+        const T* line = x + i / split.inner * split.extent * split.inner + i % split.inner;
         Index best = 0;
         for (Index at = 1; at < split.extent && !std::isnan(line[best * split.inner]); ++at) {
             best = line[at * split.inner] <= line[best * split.inner] ? best : at;
         }
-        return best;
-    });
-    trace_unary("argmax", {&axis, 1}, {&Access::array(x)}, {&Access::array(positions)});
-    return positions;
+        positions[i] = best;
+    }
+}
+
+template <class T, class Device>
+Tensor<Index, Device> positions_of_max(const Tensor<T, Device>& x, Index axis) {
+    ArrayRef positions = allocate<Index, Device>("argmax", argmax_shape(x.shape(), axis));
+    const AxisSplit split(x.shape(), resolve_axis("argmax", axis, x.rank()));
+    const ArrayRef values = contiguous<T, Device>(Access::array(x));
+    if constexpr (IsCuda<Device>) {
+        cuda::Data<T>::argmax(values->data<T>(), split, positions->data<Index>());
+    } else {
+        find_maxima(values->data<T>(), split, positions->data<Index>());
+    }
+    trace_unary("argmax", {&axis, 1}, {&Access::array(x)}, {positions.get()});
+    return Access::make<Tensor<Index, Device>>(std::move(positions));
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -51,6 +51,13 @@ public:
             const auto steps = static_cast<double>(++history.steps);
             const double rate = o.lr / (1 - std::pow(o.beta1, steps));
             const double unbias = 1 / std::sqrt(1 - std::pow(o.beta2, steps));
+            if constexpr (IsCuda<Device>) {
+                cuda::Math<T>::adam({o.beta1, o.beta2, o.eps, decoupled ? 0 : o.weight_decay,
+                                     decoupled ? 1 - o.lr * o.weight_decay : 1, rate, unbias},
+                                    leaf.value->size(), leaf.gradient.array->data<const T>(),
+                                    values, mean, mean_square);
+                return;
+            }
             const auto rule = [=](P g, P& w, P& m, P& v) {
                 if constexpr (decoupled) {
                     w *= 1 - o.lr * o.weight_decay;

@@ -38,6 +38,11 @@ double clip_grad_norm(const Parameters<T, Device>& parameters, double max_norm) 
     if (std::isfinite(total) && scale < 1) {
         detail::for_each_trained(parameters, [&](std::size_t /*position*/, detail::Leaf& leaf) {
             T* gradient = detail::unshare<T, Device>(leaf.gradient.array);
+            if constexpr (detail::IsCuda<Device>) {
+                detail::cuda::Math<T>::divide(gradient, leaf.value->size(),
+                                              static_cast<T>(1 / scale));
+                return;
+            }
             detail::update_in_place(
                 leaf.value->size(), [scale](auto g, auto& scaled) { scaled = scale * g; }, gradient,
                 gradient);

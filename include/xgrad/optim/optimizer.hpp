@@ -50,7 +50,7 @@ template <class T, class Device>
 T* moment(ArrayRef& array, const Shape& shape) {
     if (!array) {
         array = allocate<T, Device>("optimizer", shape, pool::Lane::lasting);
-        fill(array->data<T>(), array->size(), T{0});
+        fill_on<Device>(array->data<T>(), array->size(), T{0});
     }
     return unshare<T, Device>(array);
 }

@@ -38,6 +38,15 @@ public:
         };
         this->update([&](detail::History& history, const detail::Leaf& leaf, T* values) {
             const T* gradient = leaf.gradient.array->data<const T>();
+            T* velocity = o.momentum != 0
+                              ? detail::moment<T, Device>(history.moments[0], leaf.shape)
+                              : nullptr;
+            ++history.steps;
+            if constexpr (detail::IsCuda<Device>) {
+                detail::cuda::Math<T>::sgd({o.lr, o.momentum, o.weight_decay, o.nesterov},
+                                           leaf.value->size(), gradient, values, velocity);
+                return;
+            }
             if (o.momentum == 0) {
                 detail::update_in_place(
                     leaf.value->size(), [=](P g, P& w) { w -= o.lr * decayed(g, w); }, gradient,
@@ -51,8 +60,7 @@ public:
                     v = detail::flush_tiny(o.momentum * v + g);
                     w -= o.lr * (o.nesterov ? g + o.momentum * v : v);
                 },
-                gradient, values, detail::moment<T, Device>(history.moments[0], leaf.shape));
-            ++history.steps;
+                gradient, values, velocity);
         });
     }
 };

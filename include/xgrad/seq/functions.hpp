@@ -83,11 +83,14 @@ auto unpad(A&& padded, const Offsets& offsets) {
                   offsets);
 }
 
-/// The sequences at `indices`, which may repeat. `IndexError` for one that is out of range.
-template <class V>
-Ragged<V> take(const Ragged<V>& x, const Indices& indices) {
+/// The sequences at `indices`, which may repeat, and are best left on the CPU. `IndexError` for one
+/// that is out of range.
+template <class V, class Device = Cpu>
+Ragged<V> take(const Ragged<V>& x, const Tensor<std::int64_t, Device>& indices) {
     const Indices all = x.offsets().indices();
-    const Offsets chosen(xg::apply(detail::make_pooled<detail::TakeOffsets<Cpu>>(), all, indices));
+    const auto starts = xg::apply(
+        detail::make_pooled<detail::TakeOffsets<typename V::device_type>>(), all, indices);
+    const Offsets chosen(detail::wrap<Indices>(detail::handle_of(starts)));
     return {xg::apply(detail::op_for<detail::TakeRows, V>(), x.values(), all, indices,
                       detail::frame(chosen)),
             chosen};

@@ -26,6 +26,7 @@ public:
         return State().set("h0", form_.has_h0).set("reversed", form_.reversed);
     }
     bool keeps_input(std::size_t i) const override { return i < 3; }
+    bool reads_on_host(std::size_t /*i*/) const override { return true; }
     bool takes_matrix(std::size_t i) const override { return i == 1 || i == 2; }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t output) const override {
@@ -54,8 +55,9 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        GruPass<T> pass(arrays<const T>([&](std::size_t i) { return std::optional(c.input(i)); }),
-                        form_.reset_after, lanes(c));
+        const PoolVector<GruLane> order = lanes(c);
+        Pass pass{arrays<const T>([&](std::size_t i) { return std::optional(c.input(i)); }),
+                  form_.reset_after, order};
         bool needed = false;
         for (std::size_t i = 0; i < c.input_count(); ++i) {
             needed = needed || c.needs(i);
@@ -69,19 +71,23 @@ public:
         const auto gradients = arrays<T>([&](std::size_t i) {
             return c.needs(i) ? std::optional(c.input_grad(i)) : std::nullopt;
         });
-        kept_pass(c).backward(c.saved(0).data(), c.output_grad().data(),
-                              form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
+        kept_pass<Pass>(c, lanes(c))
+            .backward(c.saved(0).data(), c.output_grad().data(),
+                      form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
     }
 
     void jvp(const Jvp<T, Device>& c) const override {
         const auto tangents = arrays<const T>([&](std::size_t i) {
             return c.needs(i) || i >= 3 ? std::optional(c.input_tangent(i)) : std::nullopt;
         });
-        kept_pass(c).jvp(c.saved(0).data(), tangents, c.output_tangent().data(),
-                         form_.with_last ? c.output_tangent(1).data() : nullptr);
+        kept_pass<GruPass<T>>(c, lanes(c))
+            .jvp(c.saved(0).data(), tangents, c.output_tangent().data(),
+                 form_.with_last ? c.output_tangent(1).data() : nullptr);
     }
 
 private:
+    using Pass = std::conditional_t<IsCuda<Device>, cuda::Gru<T>, GruPass<T>>;
+
     std::size_t h0_at() const { return form_.reset_after ? 5 : 4; }
 
     /// The n that most arguments agree on, so that an error names the one that is wrong.
@@ -119,11 +125,12 @@ private:
                 data(form_.has_h0, h0_at())};
     }
 
-    GruPass<T> kept_pass(const OpContext<T, Device>& c) const {
+    template <class Kind>
+    Kind kept_pass(const OpContext<T, Device>& c, std::span<const GruLane> order) const {
         return {arrays<const T>([&](std::size_t i) {
                     return i < 3 ? std::optional(c.input(i)) : std::nullopt;
                 }),
-                form_.reset_after, lanes(c)};
+                form_.reset_after, order};
     }
 
     PoolVector<GruLane> lanes(const OpContext<T, Device>& c) const {
@@ -144,6 +151,9 @@ private:
                 add(x[0], i, x[1]);
             }
         }
+        std::sort(all.begin(), all.end(), [](const GruLane& a, const GruLane& b) {
+            return a.length != b.length ? a.length > b.length : a.sequence < b.sequence;
+        });
         return all;
     }
 

@@ -4,43 +4,38 @@
 #include <xgrad/ops/index.hpp>
 #include <xgrad/seq/segments.hpp>
 
-#include <numeric>
-
 namespace xg::detail::inline XGRAD_ISA {
+
+using cuda::Run;
 
 /// An op whose output rows are each a row of its first input, or zeros. The second is offsets.
 template <class T, class Device>
-class MovingOp : public LinearOp<T, Device> {
+class MovingOp : public SequenceOp<T, Device> {
 public:
     void forward(const Forward<T, Device>& c) const override {
-        const T* in = c.input(0).data();
-        T* out = c.output().data();
-        for (const Run& run : runs(c)) {
-            copy_rows<T>({in + run.from * run.width, run.from_step * run.width},
-                         {out + run.to * run.width, run.to_step * run.width}, run.rows, run.width);
-        }
+        move(runs(c), c.input(0).data(), c.output().data(), false);
     }
-
     void backward(const Backward<T, Device>& c) const override {
-        const T* out = c.output_grad().data();
-        T* in = c.input_grad(0).data();
-        for (const Run& run : runs(c)) {
-            add_rows<T>({out + run.to * run.width, run.to_step * run.width},
-                        {in + run.from * run.width, run.from_step * run.width}, run.rows,
-                        run.width);
-        }
+        move(runs(c), c.output_grad().data(), c.input_grad(0).data(), true);
     }
 
 protected:
-    /// Evenly spaced rows of the input, and where they go.
-    struct Run {
-        Index width;
-        Index rows;
-        Index from;
-        Index to;
-        Index from_step = 1;
-        Index to_step = 1;
-    };
+    /// Copies the runs or, going `back`, adds their destinations to their origins.
+    static void move(std::span<const Run> all, const T* from, T* to, bool back) {
+        if constexpr (IsCuda<Device>) {
+            cuda::Data<T>::move_runs(from, to, all, back);
+            return;
+        }
+        for (const auto& [width, rows, origin, destination, from_step, to_step] : all) {
+            if (back) {
+                add_rows<T>({from + destination * width, to_step * width},
+                            {to + origin * width, from_step * width}, rows, width);
+            } else {
+                copy_rows<T>({from + origin * width, from_step * width},
+                             {to + destination * width, to_step * width}, rows, width);
+            }
+        }
+    }
 
     virtual PoolVector<Run> runs(const OpContext<T, Device>& c) const = 0;
 
@@ -76,8 +71,6 @@ public:
     }
 
 private:
-    using Run = typename MovingOp<T, Device>::Run;
-
     PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
         const Index width = row_size(c.input_shape(0));
         return this->each({name(), c.indices(1), c.input_shape(0)[0]},
@@ -96,6 +89,7 @@ template <class T, class Device>
 class Pad final : public MovingOp<T, Device> {
 public:
     std::string name() const override { return "seq.pad"; }
+    bool reads_on_host(std::size_t i) const override { return i == 1 || i == 2; }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_shape(name(), "the filler", {}, inputs[3]);
@@ -103,30 +97,28 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        fill(c.output().data(), std::ssize(c.output()), *c.input(3).data());
+        if (c.output().size() > 0) {
+            copy_out<T, Device>(c.input(3).data(),
+                                broadcast_layout(scalar_layout, c.output().shape()),
+                                c.output().data());
+        }
         MovingOp<T, Device>::forward(c);
     }
 
     void backward(const Backward<T, Device>& c) const override {
         MovingOp<T, Device>::backward(c);
-        if (!c.needs(3)) {
-            return;
+        if (c.needs(3)) {  // the filler's gradient is what is left once the rows are blanked
+            const ArrayView<const T> gradient = c.output_grad();
+            const ArrayView<T> blank = c.scratch(c.input_shape(0));
+            fill_on<Device>(blank.data(), std::ssize(blank), T{0});
+            add_spread_grad(c, 3, gradient.shape(), [&](T* gaps) {
+                copy_rows<T, Device>({gradient.data(), 0}, {gaps, 0}, 1, std::ssize(gradient));
+                this->move(runs(c), blank.data(), gaps, false);
+            });
         }
-        const Sequences sequences = checked(c);
-        const Index width = row_size(c.input_shape(0));
-        const T* row = c.output_grad().data();
-        double sum = 0;
-        for (Index time = 0; time < c.input_shape(2)[1]; ++time) {
-            for (Index i = 0; i < sequences.count; ++i, row += width) {
-                sum = std::accumulate(row, row + (time < sequences.length(i) ? 0 : width), sum);
-            }
-        }
-        *c.input_grad(3).data() += static_cast<T>(sum);
     }
 
 private:
-    using Run = typename MovingOp<T, Device>::Run;
-
     Sequences checked(const OpContext<T, Device>& c) const {
         const Sequences sequences(name(), c.indices(1), c.input_shape(0)[0]);
         require_shape(name(), "the frame", {sequences.starts.back(), sequences.longest, 0},
@@ -155,8 +147,6 @@ public:
     }
 
 private:
-    using Run = typename MovingOp<T, Device>::Run;
-
     void require_room(const Shape& padded, Index longest, Index count) const {
         if (padded.rank() < 2 || padded[0] < longest || padded[1] != count) {
             fail<ShapeError>({name(), ": padded must be [",
@@ -180,6 +170,7 @@ template <class Device>
 class TakeOffsets final : public LinearOp<Index, Device> {
 public:
     std::string name() const override { return "seq.take_offsets"; }
+    bool reads_on_host(std::size_t /*i*/) const override { return true; }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         sequence_count("seq.take", inputs[0]);
@@ -213,8 +204,6 @@ public:
     }
 
 private:
-    using Run = typename MovingOp<T, Device>::Run;
-
     PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
         const Sequences all(name(), c.indices(1), c.input_shape(0)[0]);
         const ArrayView<const Index> chosen = c.indices(2);

@@ -140,8 +140,8 @@ private:
 
     /// The host could change borrowed offsets after they were checked.
     static Indices owned(const Indices& offsets) {
-        return detail::Access::array(offsets).in_host_memory() ? as_indices(offsets.to_vector())
-                                                               : offsets;
+        return detail::Access::array(offsets).is_borrowed() ? as_indices(offsets.to_vector())
+                                                            : offsets;
     }
 
     detail::Array& array() const { return detail::Access::array(frame_); }

@@ -38,9 +38,13 @@ inline Index row_size(const Shape& shape) {
 }
 
 /// Adds each sequence's sum or mean to its row of `sums`.
-template <class T>
+template <class Device, class T>
 void add_segment_sums(const Sequences& sequences, const T* rows, Index width, bool averages,
                       T* sums) {
+    if constexpr (IsCuda<Device>) {
+        cuda::Data<T>::sum_segments(rows, sequences.starts, width, averages, false, sums);
+        return;
+    }
     constexpr Index most_summed_plainly = 64;
     const Buffer<T> sum(width);
     for (Index i = 0; i < sequences.count && width > 0; ++i) {
@@ -61,9 +65,13 @@ void add_segment_sums(const Sequences& sequences, const T* rows, Index width, bo
 }
 
 /// The adjoint of the above: adds each sequence's row, or its share, to all the sequence's rows.
-template <class T>
+template <class Device, class T>
 void add_spread_rows(const Sequences& sequences, const T* each, Index width, bool averages,
                      T* rows) {
+    if constexpr (IsCuda<Device>) {
+        cuda::Data<T>::sum_segments(each, sequences.starts, width, averages, true, rows);
+        return;
+    }
     const Buffer<T> share(width);
     for (Index i = 0; i < sequences.count; ++i) {
         const Index length = sequences.length(i);
@@ -74,9 +82,16 @@ void add_spread_rows(const Sequences& sequences, const T* each, Index width, boo
     }
 }
 
+/// A linear op whose inputs after the first are offsets and the like.
+template <class T, class Device>
+class SequenceOp : public LinearOp<T, Device> {
+public:
+    bool reads_on_host(std::size_t i) const override { return i > 0; }
+};
+
 /// Inputs: the rows and their offsets.
 template <class T, class Device>
-class SegmentSum final : public LinearOp<T, Device> {
+class SegmentSum final : public SequenceOp<T, Device> {
 public:
     explicit SegmentSum(bool averages) : averages_(averages) {}
 
@@ -87,13 +102,13 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        add_segment_sums(sequences(c), c.input(0).data(), row_size(c.input_shape(0)), averages_,
-                         c.output().data());
+        add_segment_sums<Device>(sequences(c), c.input(0).data(), row_size(c.input_shape(0)),
+                                 averages_, c.output().data());
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        add_spread_rows(sequences(c), c.output_grad().data(), row_size(c.input_shape(0)), averages_,
-                        c.input_grad(0).data());
+        add_spread_rows<Device>(sequences(c), c.output_grad().data(), row_size(c.input_shape(0)),
+                                averages_, c.input_grad(0).data());
     }
 
 private:
@@ -106,7 +121,7 @@ private:
 
 /// Inputs: a row for each sequence, the offsets and their frame.
 template <class T, class Device>
-class Expand final : public LinearOp<T, Device> {
+class Expand final : public SequenceOp<T, Device> {
 public:
     std::string name() const override { return "seq.expand"; }
 
@@ -117,13 +132,13 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        add_spread_rows(sequences(c), c.input(0).data(), row_size(c.input_shape(0)), false,
-                        c.output().data());
+        add_spread_rows<Device>(sequences(c), c.input(0).data(), row_size(c.input_shape(0)), false,
+                                c.output().data());
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        add_segment_sums(sequences(c), c.output_grad().data(), row_size(c.input_shape(0)), false,
-                         c.input_grad(0).data());
+        add_segment_sums<Device>(sequences(c), c.output_grad().data(), row_size(c.input_shape(0)),
+                                 false, c.input_grad(0).data());
     }
 
 private:
@@ -139,6 +154,7 @@ public:
     std::string name() const override { return "seq.max"; }
     bool keeps_input(std::size_t /*i*/) const override { return true; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
+    bool reads_on_host(std::size_t /*i*/) const override { return true; }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return with_rows(name(), inputs[0], {sequence_count(name(), inputs[1])});
@@ -149,6 +165,10 @@ public:
         const Index width = row_size(c.input_shape(0));
         const T* rows = c.input(0).data();
         T* peak = c.output().data();
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::segment_max(rows, sequences.starts, width, peak);
+            return;
+        }
         for (Index i = 0; i < sequences.count; ++i, peak += width) {
             fill(peak, sequences.length(i) > 0 ? width : 0, static_cast<T>(Maximising::identity));
             for (Index row = sequences.start(i); row < sequences.start(i + 1); ++row) {
@@ -160,6 +180,12 @@ public:
     void backward(const Backward<T, Device>& c) const override {
         const T* gradient = c.output_grad().data();
         T* rows = c.input_grad(0).data();
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::segment_max_back(c.input(0).data(), c.output().data(), gradient,
+                                            {c.indices(1).data(), c.indices(1).size()},
+                                            row_size(c.input_shape(0)), rows);
+            return;
+        }
         for_each_winner(c, c.output().data(),
                         [&](Index at, Index peak, T ties) { rows[at] += gradient[peak] / ties; });
     }

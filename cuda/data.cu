@@ -1,0 +1,160 @@
+// The kernels that move data, for every element type.
+#include "launch.cuh"
+
+namespace xg::detail::cuda {
+
+template <class T>
+__device__ void add_atomically(T* at, T value) {
+    if constexpr (std::is_integral_v<T>) {
+        atomicAdd(reinterpret_cast<unsigned long long*>(at),
+                  static_cast<unsigned long long>(value));
+    } else {
+        atomicAdd(at, value);
+    }
+}
+
+template <class T>
+void Data<T>::fill(T* to, Index count, T value) {
+    for_each(count, [=] __device__(Index i) { to[i] = value; });
+}
+
+template <class T>
+void Data<T>::move(const T* from, const Layout& source, T* to, const Layout& target, bool add) {
+    if (source.size == 0) {
+        return;
+    }
+    const Axes axes(source, target, [](Index /*stride*/) { return true; });
+    for_each(axes.size, [=] __device__(Index i) {
+        const Axes::Offsets at = axes[i];
+        to[at.to] = add ? to[at.to] + from[at.from] : from[at.from];
+    });
+}
+
+template <class T>
+void Data<T>::move_runs(const T* from, T* to, std::span<const Run> runs, bool back) {
+    const Scratch<Run> copy(runs);
+    const Run* all = copy.data();
+    const Index width = runs.empty() ? 0 : runs[0].width;
+    for_each(std::ssize(runs) * width, [=] __device__(Index i) {
+        const Run run = all[i / width];
+        for (Index row = 0; row < run.rows; ++row) {
+            const Index origin = (run.from + row * run.from_step) * width + i % width;
+            const Index destination = (run.to + row * run.to_step) * width + i % width;
+            if (back) {
+                add_atomically(to + origin, from[destination]);
+            } else {
+                to[destination] = from[origin];
+            }
+        }
+    });
+}
+
+/// Where the elements of a gathered array lie in its table.
+struct Gathering {
+    AxisSplit split;
+    const Index* indices;
+    Index count;
+    Fault* fault;
+    int kind;
+
+    /// One thread for each index, even if nothing is gathered, so that all are checked.
+    Index threads() const { return std::max(size(), count); }
+    __host__ __device__ Index size() const { return split.outer * count * split.inner; }
+
+    /// -1 if there is no such element.
+    __device__ Index operator[](Index i) const {
+        const Index position = size() > 0 ? i / split.inner % count : i;
+        if (!in_range(fault, kind, indices[position], split.extent, position) || size() == 0) {
+            return -1;
+        }
+        return (i / split.inner / count * split.extent + indices[position]) * split.inner +
+               i % split.inner;
+    }
+};
+
+template <class T>
+void Data<T>::take(const T* table, const AxisSplit& split, const Index* indices, Index count,
+                   T* gathered) {
+    const Gathering places{split, indices, count, fault_record(), Fault::take};
+    for_each(places.threads(), [=] __device__(Index i) {
+        if (const Index at = places[i]; at >= 0) {
+            gathered[i] += table[at];
+        }
+    });
+}
+
+template <class T>
+void Data<T>::scatter_add(const T* gathered, const AxisSplit& split, const Index* indices,
+                          Index count, T* table) {
+    const Gathering places{split, indices, count, fault_record(), Fault::index_add};
+    for_each(places.threads(), [=] __device__(Index i) {
+        if (const Index at = places[i]; at >= 0) {
+            add_atomically(table + at, gathered[i]);
+        }
+    });
+}
+
+template <class T>
+void Data<T>::argmax(const T* x, const AxisSplit& split, Index* positions) {
+    const Index extent = split.extent;
+    const Index inner = split.inner;
+    for_each(split.outer * inner, [=] __device__(Index i) {
+        const T* line = x + i / inner * extent * inner + i % inner;
+        Index best = 0;
+        for (Index at = 1; at < extent && static_cast<double>(line[best * inner]) <= infinity();
+             ++at) {
+            best = line[at * inner] <= line[best * inner] ? best : at;
+        }
+        positions[i] = best;
+    });
+}
+
+template <class T>
+void Data<T>::sum_segments(const T* from, std::span<const Index> starts, Index width, bool averages,
+                           bool back, T* to) {
+    const Scratch<Index> copy(starts);
+    const Index* offsets = copy.data();
+    for_each((std::ssize(starts) - 1) * width, [=] __device__(Index i) {
+        const Index first = offsets[i / width];
+        const Index length = offsets[i / width + 1] - first;
+        const auto divisor = static_cast<T>(averages && length > 0 ? length : 1);
+        double sum = 0;
+        for (Index at = first * width + i % width, left = length; left > 0; --left, at += width) {
+            if (back) {
+                to[at] += from[i] / divisor;
+            } else {
+                sum += static_cast<double>(from[at]);
+            }
+        }
+        if (!back) {
+            to[i] += static_cast<T>(sum) / divisor;
+        }
+    });
+}
+
+template <class To, class From>
+void cast(const From* from, Index count, To* to) {
+    constexpr bool checked = std::is_integral_v<To> && !std::is_integral_v<From>;
+    Fault* fault = checked ? fault_record() : nullptr;
+    for_each(count, [=] __device__(Index i) {
+        const auto value = static_cast<double>(from[i]);
+        const bool fits = !checked || in_range(fault, Fault::cast, 0,
+                                               value >= -0x1p63 && value < 0x1p63 ? 1 : 0, i);
+        to[i] = fits ? static_cast<To>(from[i]) : 0;
+    });
+}
+
+template struct Data<float>;
+template struct Data<double>;
+template struct Data<Index>;
+template void cast(const float*, Index, float*);
+template void cast(const float*, Index, double*);
+template void cast(const float*, Index, Index*);
+template void cast(const double*, Index, float*);
+template void cast(const double*, Index, double*);
+template void cast(const double*, Index, Index*);
+template void cast(const Index*, Index, float*);
+template void cast(const Index*, Index, double*);
+template void cast(const Index*, Index, Index*);
+
+}  // namespace xg::detail::cuda

@@ -1,0 +1,9 @@
+// What the Cuda tag needs beyond the other headers. It includes nothing of the CUDA toolkit.
+#pragma once
+
+#include <xgrad/core/hide_macros.inc>
+
+#include <xgrad/cuda/backend.hpp>
+#include <xgrad/cuda/join.hpp>
+
+#include <xgrad/core/restore_macros.inc>

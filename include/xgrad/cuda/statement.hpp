@@ -1,0 +1,38 @@
+// A pass as xgrad::cuda takes it, to generate and run one kernel for.
+#pragma once
+
+#include <xgrad/core/cuda.hpp>
+#include <xgrad/core/symbol.hpp>
+
+namespace xg::detail::cuda {
+
+/// A node of a program in postfix order; without a description, the next operand.
+struct ProgramNode {
+    symbolic::Describe describe;
+    std::size_t arity;
+};
+
+/// An array that broadcasts to the pass's shape. Without data, an input is its `number`, and an
+/// output is not wanted.
+struct Stream {
+    void* data = nullptr;
+    const Layout* layout = nullptr;
+    double number = 0;
+    bool overwrites = false;
+};
+
+struct Statement {
+    bool is_double;
+    Shape shape;
+    std::span<const ProgramNode> program;
+    symbolic::Describe formula;  // or null; of the program's value and the operands it leaves over
+    std::span<const Stream> operands;
+    Stream adjoint;
+    std::span<const Stream> gradients;  // for each operand; empty going forward
+    Stream result;
+    Folding folding;  // of the result
+};
+
+void run(const Statement& statement);
+
+}  // namespace xg::detail::cuda
