@@ -48,8 +48,13 @@ def bandwidth() -> float:
 def main() -> None:
     torch.backends.cudnn.allow_tf32 = False  # xgrad computes in full float
     output = subprocess.run([sys.argv[1]], stdout=subprocess.PIPE, text=True, check=True).stdout
-    ours = {name: (float(us), float(loss)) for name, us, loss in map(str.split, output.splitlines())}
-    fields = {"chain": chain_peers(), "gru": {"cuDNN": peers.torch_gru("gru", peers.SIZES["gru"], DEVICE)}}
+    ours = {
+        name: (float(us), float(loss)) for name, us, loss in map(str.split, output.splitlines())
+    }
+    fields = {
+        "chain": chain_peers(),
+        "gru": {"cuDNN": peers.torch_gru("gru", peers.SIZES["gru"], DEVICE)},
+    }
     agree = True
     for name, field in fields.items():
         us, loss = ours[name]

@@ -37,7 +37,7 @@ void time_model(benchmark::State& state, const Sizes& sizes) {
 
 /// Usage: `program [SIZExSIZE...] [Google Benchmark's flags]`.
 inline int run(int argc, char** argv, const char* name, Sizes sizes,
-               void (*workload)(benchmark::State&, const Sizes&)) try {
+               [[maybe_unused]] void (*workload)(benchmark::State&, const Sizes&)) try {
     benchmark::Initialize(&argc, argv);
     if (argc > 1) {
         std::istringstream text(argv[1]);
@@ -51,7 +51,9 @@ inline int run(int argc, char** argv, const char* name, Sizes sizes,
             return 2;
         }
     }
+#ifndef __clang_analyzer__  // which does not see that Google Benchmark frees what it registers
     benchmark::RegisterBenchmark(name, workload, sizes)->Unit(benchmark::kMicrosecond);
+#endif
     benchmark::RunSpecifiedBenchmarks();
     benchmark::Shutdown();
     return 0;

@@ -21,7 +21,7 @@ platform::Kernel kernel_for(const Statement& statement, const Form& form) {
     static auto& kernels = *new std::map<std::vector<std::uintptr_t>, Loaded>;
     std::vector<std::uintptr_t> key{statement.is_double ? 1U : 0U,
                                     static_cast<std::uintptr_t>(statement.folding),
-                                    std::bit_cast<std::uintptr_t>(statement.formula),
+                                    reinterpret_cast<std::uintptr_t>(statement.formula),
                                     form.row_axes,
                                     form.column_axes,
                                     form.is_number.size(),
@@ -31,7 +31,7 @@ platform::Kernel kernel_for(const Statement& statement, const Form& form) {
         key.push_back(static_cast<std::uintptr_t>(writing));
     }
     for (const ProgramNode& node : statement.program) {
-        key.push_back(std::bit_cast<std::uintptr_t>(node.describe));
+        key.push_back(reinterpret_cast<std::uintptr_t>(node.describe));
     }
     const std::lock_guard lock(mutex);
     Loaded& loaded = kernels[key];
@@ -78,7 +78,7 @@ public:
         std::vector<Index> words{rows_, columns_, lanes_, row_steps_, column_steps_, across_};
         words.insert(words.end(), shape_.begin(), shape_.end());
         for (const Flat& stream : streams_) {
-            words.push_back(stream.data != nullptr ? std::bit_cast<Index>(stream.data)
+            words.push_back(stream.data != nullptr ? reinterpret_cast<Index>(stream.data)
                                                    : std::bit_cast<Index>(stream.number));
             words.push_back(stream.overwrites ? 1 : 0);
             words.insert(words.end(), stream.strides.begin(),
@@ -216,7 +216,7 @@ private:
                           ? (shape_[axis] - 1) * output.strides[axis]
                           : 0;
             }
-            return std::bit_cast<std::uintptr_t>(at);
+            return reinterpret_cast<std::uintptr_t>(at);
         };
         const auto collides = [&](const Flat& other) {
             const bool same =

@@ -10,8 +10,8 @@ inline constexpr Index strip_packs = 16;
 
 template <class T>
 void prefetch_next_tile(const T* at) {
-    __builtin_prefetch(
-        std::bit_cast<const void*>(std::bit_cast<std::uintptr_t>(at) + preferred_tile * sizeof(T)));
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) +
+                                                     preferred_tile * sizeof(T)));
 }
 
 /// One position of a loop: where its operands are, and the value of every node there. Once the

@@ -165,7 +165,7 @@ private:
 
     /// The bucket that holds a node, or the empty one where it belongs.
     std::size_t probe(const Node& node) const {
-        const std::uint64_t hash = std::bit_cast<std::uintptr_t>(&node) * 0x9e3779b97f4a7c15;
+        const std::uint64_t hash = reinterpret_cast<std::uintptr_t>(&node) * 0x9e3779b97f4a7c15;
         std::size_t bucket = hash >> (64 - std::countr_zero(table_.size()));
         while (table_[bucket] != none && entries[table_[bucket]].node.get() != &node) {
             bucket = (bucket + 1) & (table_.size() - 1);

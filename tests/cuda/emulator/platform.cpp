@@ -129,7 +129,7 @@ Kernel load(const std::string& image, const std::string& source) {
         std::ofstream(own + ".cpp") << text;
         const std::string command =
             join({"'" HOST_COMPILER "' -std=c++17 -ffreestanding -ffp-contract=off -fPIC -shared "
-                                    "-nostdlib -include '" DIALECT "' '",
+                  "-nostdlib -include '" DIALECT "' '",
                   own, ".cpp' -o '", own, "'"});
         if (std::system(command.c_str()) != 0) {
             emulator::die("a generated kernel does not compile for the host");
