@@ -176,8 +176,7 @@ private:
 template <class T>
 class Machine : public Interpreted<T> {
     using P = Pack<T>;
-    // Twice as many would fit in 32 registers, but their slots not in the L1 cache. What is left of
-    // a
+    // Twice as many would fit in 32 registers, but their slots not in the L1 cache. The rest of a
     // tile goes in quarters of this.
     static constexpr std::size_t packs = 8;
     static constexpr Index strip = packs * P::width;
