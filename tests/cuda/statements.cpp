@@ -1,5 +1,6 @@
 // Generated kernels, against the CPU.
 #include "same.hpp"
+#include "support/softsign.hpp"
 
 using namespace test;
 
@@ -20,15 +21,6 @@ xg::Var<T, Device> by_name(std::string_view name, const std::vector<xg::Var<T, D
     return detail::wrap<xg::Var<T, Device>>(
         detail::Statement<T, Device>::interpret(program, operands, nullptr, {}));
 }
-
-struct Softsign {
-    static constexpr std::string_view name = "softsign";
-    static auto value(auto x) { return x / (1 + xg::math::abs(x)); }
-    static auto partials(auto /*y*/, auto x) {
-        auto d = 1 + xg::math::abs(x);
-        return std::tuple{1 / (d * d)};
-    }
-};
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 // Fusion: what runs in one loop, what is split off, and elementwise ops of one's own.
 #include "support/expect_op.hpp"
+#include "support/softsign.hpp"
 
 #include <cmath>
 
@@ -7,14 +8,6 @@ using namespace test;
 
 namespace {
 
-struct Softsign {
-    static constexpr std::string_view name = "softsign";
-    static auto value(auto x) { return x / (1 + xg::math::abs(x)); }
-    static auto partials(auto /*y*/, auto x) {
-        auto d = 1 + xg::math::abs(x);
-        return std::tuple{1 / (d * d)};
-    }
-};
 constexpr xg::Elementwise<Softsign> softsign;
 
 /// The identity, counting the elements that it is evaluated on.
