@@ -120,6 +120,14 @@ using Pack = Number<T, true>;
 template <Real T>
 using Scalar = Number<T, false>;
 
+/// A pack as the compiler's vector type.
+template <Real T>
+using Raw = typename xsimd::batch<T>::register_type;
+
+/// A pack of unsigned integers, as wide as T.
+template <Real T>
+using Bits = xsimd::batch<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
+
 template <Real T, bool wide>
 Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a,
                        typename Mask<T, wide>::number_type b) {
@@ -130,14 +138,13 @@ Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a
     }
 }
 
-/// `select(mask, 0, a)`, in one instruction where a mask is a pack of bits.
+/// a·b, but 0 where a is, whatever b. The compiler's own conditional makes this a comparison and
+/// one masked product; xsimd's `select` adds a move.
 template <Real T>
-Pack<T> zero_where(Mask<T, true> mask, Pack<T> a) {
-    if constexpr (sizeof(mask) == sizeof(a)) {
-        return a.lanes & ~std::bit_cast<xsimd::batch<T>>(mask.lanes);
-    } else {
-        return select(mask, 0, a);
-    }
+Pack<T> product_unless_zero(Pack<T> a, Pack<T> b) {
+    const Raw<T> x = a.lanes;
+    const Raw<T> product = (a * b).lanes;
+    return xsimd::batch<T>(x != 0 ? product : Raw<T>{});
 }
 
 template <Real T>
@@ -167,11 +174,20 @@ Pack<T> flip_sign(Pack<T> a, Pack<T> sign) {
     return a.lanes ^ (sign.lanes & xsimd::batch<T>(T{-0.0}));
 }
 
+template <Real T>
+Bits<T> bits_of(Pack<T> a) {
+    return std::bit_cast<Bits<T>>(a.lanes);
+}
+
+template <Real T>
+Pack<T> from_bits(Bits<T> bits) {
+    return std::bit_cast<xsimd::batch<T>>(bits);
+}
+
 /// The bits of each lane, shifted left.
 template <Real T>
 Pack<T> shift_bits(Pack<T> a, int count) {
-    using Bits = xsimd::batch<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
-    return std::bit_cast<xsimd::batch<T>>(std::bit_cast<Bits>(a.lanes) << count);
+    return from_bits<T>(bits_of(a) << count);
 }
 
 /// Lane i is `f` of lane i of every argument.

@@ -9,9 +9,14 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <utility>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -179,6 +184,16 @@ inline void stock_up(std::size_t size_class) {
     }
 }
 
+/// Asks for huge pages within a large block, which saves page faults and misses of the TLB.
+inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    if (std::align(huge_page, huge_page, block, bytes) != nullptr) {
+        madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    }
+#endif
+}
+
 [[gnu::noinline]] inline void* allocate_shared(std::size_t bytes, std::size_t size_class) {
     if (size_class >= class_bytes.size()) {
         throw std::bad_alloc();
@@ -195,6 +210,7 @@ inline void stock_up(std::size_t size_class) {
             block = ::operator new(class_bytes[size_class], alignment);
         }
         ++shared.system_allocations;
+        advise_huge_pages(block, bytes);
         stock_up(size_class);
     }
     shared.live.add(bytes);

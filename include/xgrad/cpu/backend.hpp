@@ -14,7 +14,7 @@ template <>
 struct Backend<Cpu> {
     template <class T>
     [[gnu::noinline]] static void run(const Pass<T>& pass) {
-        if (pass.size > 0 && !run_in_parallel(pass)) {
+        if (pass.size > 0 && (pass.size < min_shared_size || !run_in_parallel(pass))) {
             run_steps(pass, tile_length(pass), 0, pass.size);
         }
     }

@@ -81,7 +81,7 @@ void blas_product(const Matrix<const T>& a, const Matrix<const T>& b, const Matr
         cxxblas::gemm<int>(cxxblas::RowMajor, order_of(a), order_of(b), m, n, k, T{1}, a.data,
                            a.leading(), b.data, b.leading(), T{1}, c.data, c.leading());
     }
-    constexpr Index smallest_threaded = 8192;  // multiplications
+    const Index smallest_threaded = n == 1 ? 9216 : 262144;  // multiplications, in OpenBLAS
     if (c.rows * c.cols >= smallest_threaded / k && blas_has_own_threads()) {
         note_blas_threads();
     }

@@ -109,6 +109,9 @@ template <class T>
         if (backward) {
             loops.backward(loops, inputs.data(), gradients.data(), inputs[adjoint], value,
                            tile.padded);
+        } else if (loops.copies && reduced) {
+            reduced->take(inputs[0], tile);
+            continue;
         } else {
             loops.forward(loops, inputs.data(), value, tile.padded);
         }

@@ -128,7 +128,25 @@ template <class Rule, class T>
 }
 
 template <class Rule, class T>
+[[gnu::noinline, gnu::flatten]] void narrow_into(const T* from, Index count, T* into) {
+    using P = Pack<T>;
+    std::array<P, 4> sums{Rule::identity, Rule::identity, Rule::identity, Rule::identity};
+    Index i = 0;
+    for (; i + 4 * P::width <= count; i += 4 * P::width) {
+#pragma GCC unroll 4
+        for (Index k = 0; k < 4; ++k) {
+            sums[k] = Rule::combine(sums[k], P::load(from + i + k * P::width));
+        }
+    }
+    for (; i < count; i += P::width) {
+        sums[0] = Rule::combine(sums[0], P::load(from + i));
+    }
+    Plainly<Rule>{}(Rule::combine(Rule::combine(sums[0], sums[1]), Rule::combine(sums[2], sums[3])),
+                    into);
+}
+
+template <class Rule, class T>
 inline constexpr Fold<T> fold_of{static_cast<T>(Rule::identity), scatter<Rule, T>,
-                                 combine_into<Rule, T>};
+                                 combine_into<Rule, T>, narrow_into<Rule, T>};
 
 }  // namespace xg::detail::inline XGRAD_ISA

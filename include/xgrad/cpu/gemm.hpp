@@ -2,9 +2,24 @@
 #pragma once
 
 #include <xgrad/cpu/blas.hpp>
-#include <xgrad/cpu/thin_gemm.hpp>
+#include <xgrad/cpu/blocked_gemm.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
+
+/// Whether our kernel beats BLAS on an [m, k] by [k, n] product. It needs fused multiply-adds,
+/// which BLAS finds at run time whatever the flags. Large products that are not thin stay with
+/// BLAS, unless its threads would get in the way of ours.
+inline bool suits_own_kernel([[maybe_unused]] Index m, [[maybe_unused]] Index n,
+                             [[maybe_unused]] Index k) {
+#if defined(__AVX512F__) || (defined(__AVX2__) && defined(__FMA__))
+    const auto [least, most] = std::minmax({m, n, k});
+    return std::min(m, n) >= 4 && m * n >= (Index{1} << 18) / k &&
+           ((least <= 512 && most >= 2 * least) ||
+            (available_threads() > 1 && blas_has_own_threads()));
+#else
+    return false;
+#endif
+}
 
 /// c += a·b.
 template <Real T, class Device = Cpu>
@@ -20,13 +35,11 @@ template <Real T, class Device = Cpu>
         a = std::exchange(b, a.transposed()).transposed();
         c = c.transposed();
     }
-    if constexpr (ThinGemm<T>::available) {
-        if (ThinGemm<T>::suits(c.rows, c.cols, a.cols)) {
-            ThinGemm<T>::add(a, b, c);
-            return;
-        }
+    if (suits_own_kernel(c.rows, c.cols, a.cols)) {
+        BlockedGemm<T>::add(a, b, c);
+    } else {
+        blas_product(a, b, c);
     }
-    blas_product(a, b, c);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

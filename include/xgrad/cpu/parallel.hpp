@@ -4,12 +4,14 @@
 #include <xgrad/cpu/driver.hpp>
 #include <xgrad/cpu/threads.hpp>
 
-#include <exception>
-
 namespace xg::detail::inline XGRAD_ISA {
 
-/// A thread is worth starting for this many elements.
-inline constexpr Index elements_per_thread = Index{1} << 18;
+/// A thread is worth starting for this much work, some 30 µs. An element costs what its ops do, and
+/// one more for each operand.
+inline constexpr double work_per_thread = 1 << 20;
+
+/// No smaller pass is shared.
+inline constexpr Index min_shared_size = Index{1} << 15;
 
 /// Each thread takes a run of tiles. Where it would add into the same elements as another, it gets
 /// a private copy, and the copies are folded in afterwards in a fixed order. So results depend on
@@ -53,7 +55,7 @@ public:
                 }
             }
         }
-        run_shares(targets);
+        run_with(targets);
         for (std::size_t at = 0; at < targets.size(); ++at) {
             if (const std::size_t i = at % outputs_.size(); copies_[i].needed) {
                 const Layout layout = distinct(outputs_[i]);
@@ -94,30 +96,17 @@ private:
         return output + 1 == outputs_.size() ? *pass_.fold : fold_of<Adding, T>;
     }
 
-    void run_shares(std::span<const Target<T>> targets) const {
+    void run_with(std::span<const Target<T>> targets) const {
         const Index length = tile_length(pass_);
-        const Index steps = (pass_.size / length / shares_ + 1) * length;
-        PoolVector<std::exception_ptr> errors(static_cast<std::size_t>(shares_));
-#ifdef _OPENMP
-#pragma omp parallel for schedule(static) num_threads(blas_is_spinning() ? 1 : shares_)
-#endif
-        for (std::size_t share = 0; share < errors.size(); ++share) {
-            try {
-                const auto own = targets.subspan(share * outputs_.size(), outputs_.size());
-                Pass<T> part = pass_;
-                part.gradients = own.first(own.size() - 1);
-                part.result = own.back();
-                const Index first = static_cast<Index>(share) * steps;
-                run_steps(part, length, first, std::min(first + steps, pass_.size));
-            } catch (...) {
-                errors[share] = std::current_exception();
-            }
-        }
-        for (const std::exception_ptr& error : errors) {
-            if (error) {
-                std::rethrow_exception(error);
-            }
-        }
+        const Index steps = even_part(pass_.size, shares_, length);
+        run_shares(shares_, [&](Index share) {
+            const auto own =
+                targets.subspan(static_cast<std::size_t>(share) * outputs_.size(), outputs_.size());
+            Pass<T> part = pass_;
+            part.gradients = own.first(own.size() - 1);
+            part.result = own.back();
+            run_steps(part, length, share * steps, std::min((share + 1) * steps, pass_.size));
+        });
     }
 
     const Pass<T>& pass_;
@@ -128,11 +117,13 @@ private:
 
 /// Runs a pass on several threads and returns true, or does nothing if it is better run on one.
 template <class T>
-bool run_in_parallel([[maybe_unused]] const Pass<T>& pass) {
+[[gnu::noinline]] bool run_in_parallel([[maybe_unused]] const Pass<T>& pass) {
 #ifdef _OPENMP
-    if (pass.size >= 2 * elements_per_thread && available_threads() > 1) {
-        SharedPass<T> shared(pass,
-                             std::min<Index>(available_threads(), pass.size / elements_per_thread));
+    const double cost = pass.loops->cost + static_cast<double>(pass.operands.size());
+    const Index shares = threads_for(static_cast<double>(pass.size) * cost / work_per_thread,
+                                     2 * pass.size / min_shared_size);
+    if (shares > 1) {
+        SharedPass<T> shared(pass, shares);
         if (shared.possible()) {
             shared.run();
             return true;

@@ -41,6 +41,8 @@ struct Loops {
     // them.
     std::span<const OpInfo<T>* const> program{};
     symbolic::Describe formula = nullptr;
+    int cost = 0;         // of an element, roughly in additions
+    bool copies = false;  // its value is its only operand
 };
 
 /// An array that a pass reads, broadcast to the pass's shape.
@@ -76,6 +78,8 @@ struct Fold {
     void (*scatter)(const T* from, const Walk& walk, Index begin, Index count, T* data);
     /// Folds `count` elements into as many.
     void (*combine)(const T* from, Index count, T* into);
+    /// Folds whole packs into one.
+    void (*narrow)(const T* from, Index count, T* into);
 };
 
 /// One loop over `shape`: forward if `gradients` is empty, otherwise backward.

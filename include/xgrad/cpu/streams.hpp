@@ -38,12 +38,10 @@ struct Tiling {
     }
 
     /// The steps to stage so that every tile of a periodic stream lies within them.
-    Index window(Index period) const { return length % period == 0 ? length : length + period; }
+    Index window(Index period) const { return in_phase(period) ? length : length + period; }
 
-    /// Where a tile starts in the window of a periodic stream.
-    Index phase(Index period, const Tile& tile) const {
-        return length % period == 0 ? 0 : tile.begin % period;
-    }
+    /// Whether every tile of a stream with this period, if it has one, starts its window.
+    bool in_phase(Index period) const { return period > 0 && length % period == 0; }
 };
 
 /// The offset of a tile's first element if the whole tile is contiguous in memory.
@@ -72,17 +70,21 @@ public:
         if (period_ > 0) {
             staged_ = tiling_.arena.take<T>(tiling.window(period_) + Pack<T>::width);
             gather(data_, walk_, 0, tiling.window(period_), staged_);
+            fixed_ = tiling.in_phase(period_);
         }
     }
 
     const T* read(const Tile& tile) {
-        return dense_ && tile.whole() ? data_ + tile.begin : stage(tile);
+        if (tile.whole() && (dense_ || fixed_)) {
+            return dense_ ? data_ + tile.begin : staged_;
+        }
+        return stage(tile);
     }
 
 private:
     [[gnu::noinline]] const T* stage(const Tile& tile) {
         if (period_ > 0 && tile.whole()) {
-            return staged_ + tiling_.phase(period_, tile);
+            return staged_ + tile.begin % period_;
         }
         if (const auto offset = dense_ ? std::nullopt : contiguous_run(walk_, tile)) {
             return data_ + *offset;
@@ -103,6 +105,7 @@ private:
     const Tiling& tiling_;
     T padding_;
     bool dense_;
+    bool fixed_ = false;  // every whole tile is the staged one
     Index period_ = 0;
     T* staged_ = nullptr;
     Walk walk_;
@@ -124,36 +127,22 @@ public:
             period_ = tiling.period_of(walk_);
             compensate_if_long();
             if (period_ > 0) {
+                fixed_ = tiling.in_phase(period_);
                 clear_stage(tiling.window(period_));
             }
         }
     }
 
     /// Memory for a loop to add this tile into. `commit` must follow.
-    [[gnu::noinline]] T* open(const Tile& tile) {
+    T* open(const Tile& tile) {
         pending_ = false;
-        if (target_.data == nullptr) {
-            return staged_;
-        }
         if (target_.unset) {
             fill(target_.data + tile.begin, tile.count, T{0});
         }
-        if (dense_ && tile.whole()) {
-            return target_.data + tile.begin;
+        if (tile.whole() && (dense_ || period_ > 0)) {
+            return dense_ ? target_.data + tile.begin : in_window(tile);
         }
-        if (period_ > 0) {
-            if (tile.whole()) {
-                return in_window(tile);
-            }
-            flush_window();
-        } else if (!dense_ && sums_ == nullptr) {
-            if (const auto offset = contiguous_run(walk_, tile)) {
-                return target_.data + *offset;
-            }
-        }
-        clear_stage(tile.padded);
-        pending_ = true;
-        return staged_;
+        return target_.data == nullptr ? staged_ : open_irregular(tile);
     }
 
     void commit(const Tile& tile) {
@@ -164,8 +153,8 @@ public:
 
     /// Folds in a tile of values that a loop wrote elsewhere.
     void take(const T* values, const Tile& tile) {
-        if (period_ > 1 && tile.whole()) {
-            fold_.combine(values, tile.count, in_window(tile));
+        if (period_ > 0 && tile.whole()) {
+            (period_ == 1 ? fold_.narrow : fold_.combine)(values, tile.count, in_window(tile));
         } else {
             send(values, tile.begin, tile.count);
         }
@@ -183,6 +172,19 @@ public:
 private:
     /// A window is flushed after this many tiles, and longer sums than this are compensated.
     static constexpr Index block = 64;
+
+    [[gnu::noinline]] T* open_irregular(const Tile& tile) {
+        if (period_ > 0) {
+            flush_window();
+        } else if (!dense_ && sums_ == nullptr) {
+            if (const auto offset = contiguous_run(walk_, tile)) {
+                return target_.data + *offset;
+            }
+        }
+        clear_stage(tile.padded);
+        pending_ = true;
+        return staged_;
+    }
 
     void compensate_if_long() {
         Index additions = 1;
@@ -213,10 +215,10 @@ private:
             flush_window();
         }
         ++tiles_in_window_;
-        return staged_ + tiling_.phase(period_, tile);
+        return fixed_ ? staged_ : staged_ + tile.begin % period_;
     }
 
-    void flush_window() {
+    [[gnu::noinline]] void flush_window() {
         if (tiles_in_window_ > 0) {
             send(staged_, 0, tiling_.window(period_));
             clear_stage(tiling_.window(period_));
@@ -238,6 +240,7 @@ private:
     const Tiling& tiling_;
     const Fold<T>& fold_;
     bool dense_;
+    bool fixed_ = false;  // every tile starts the window
     bool pending_ = false;
     Index period_ = 0;
     Index tiles_in_window_ = 0;

@@ -1,10 +1,11 @@
-// How many threads xgrad's own loops may use.
+// How many threads xgrad's own loops may use, and how work is shared among them.
 #pragma once
 
 #include <xgrad/core/shape.hpp>
 
 #include <atomic>
 #include <chrono>
+#include <exception>
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -52,6 +53,50 @@ inline int available_threads() {
 #else
     return 1;
 #endif
+}
+
+/// The threads for work that is `worth` that many, and can be cut into `parts`.
+inline Index threads_for(double worth, Index parts) {
+    if (worth < 2 || parts < 2) {
+        return 1;
+    }
+    const Index most = std::min<Index>(available_threads(), parts);
+    return worth < static_cast<double>(most) ? static_cast<Index>(worth) : most;
+}
+
+/// The least multiple of `unit` of which `parts` cover `extent`.
+inline Index even_part(Index extent, Index parts, Index unit) {
+    return (extent + parts * unit - 1) / (parts * unit) * unit;
+}
+
+[[gnu::noinline]] inline void run_on_threads(Index shares, void (*run)(const void*, Index),
+                                             const void* work) {
+    std::exception_ptr error;
+    std::atomic_flag failed;
+#ifdef _OPENMP
+#pragma omp parallel for schedule(static) num_threads(blas_is_spinning() ? 1 : shares)
+#endif
+    for (Index share = 0; share < shares; ++share) {
+        try {
+            run(work, share);
+        } catch (...) {
+            if (!failed.test_and_set()) {
+                error = std::current_exception();
+            }
+        }
+    }
+    if (error) {
+        std::rethrow_exception(error);
+    }
+}
+
+/// Calls `work(share)` for each share, on a thread of its own if OpenMP grants it. If any throws,
+/// so does this, once all have ended.
+template <class Work>
+void run_shares(Index shares, const Work& work) {
+    const auto run = [](const void* erased, Index share)
+                         __attribute__((noinline)) { (*static_cast<const Work*>(erased))(share); };
+    shares == 1 ? run(&work, 0) : run_on_threads(shares, run, &work);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -3,6 +3,8 @@
 
 #include <xgrad/core/math.hpp>
 #include <xgrad/core/shape.hpp>
+#include <xgrad/cpu/pass.hpp>
+#include <xgrad/cpu/threads.hpp>
 
 #include <algorithm>
 #include <array>
@@ -12,7 +14,8 @@ namespace xg::detail::inline XGRAD_ISA {
 /// Calls `rule(input, arrays...)` on every pack of `count` contiguous elements. `rule` takes the
 /// arrays' packs by reference, and they are stored afterwards.
 template <class T, class Rule, std::same_as<T>... U>
-[[gnu::flatten]] void update_in_place(Index count, Rule rule, const T* input, U*... arrays) {
+[[gnu::flatten, gnu::noinline]] void update_run(Index count, const Rule& rule, const T* input,
+                                                U*... arrays) {
     using P = Pack<T>;
     const auto step = [rule](const T* in, U*... at) {
         [&](auto... packs) {
@@ -35,6 +38,19 @@ template <class T, class Rule, std::same_as<T>... U>
             (std::copy_n(tails.begin(), count - whole, arrays + whole), ...);
         }(padded(arrays)...);
     }
+}
+
+/// As `update_run`, on several threads if there are many elements.
+template <class T, class Rule, std::same_as<T>... U>
+void update_in_place(Index count, const Rule& rule, const T* input, U*... arrays) {
+    constexpr double bytes_per_thread = 1 << 20;
+    const double bytes = static_cast<double>(count) * sizeof(T) * (1 + sizeof...(U));
+    const Index shares = threads_for(bytes / bytes_per_thread, count / max_tile);
+    const Index length = even_part(count, shares, max_tile);
+    run_shares(shares, [&](Index share) {
+        const Index at = std::min(share * length, count);
+        update_run(std::min(length, count - at), rule, input + at, (arrays + at)...);
+    });
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -43,7 +43,7 @@ std::uint64_t choose_hoists(const Outline<T>& outline, const Shape& loop,
 /// A quick test that most statements fail.
 template <class T>
 bool may_hoist(const Kernels<T>& kernels, Index size) {
-    return size >= min_hoisting_size && kernels.cost >= min_hoisting_cost;
+    return size >= min_hoisting_size && kernels.packs.cost >= min_hoisting_cost;
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -92,12 +92,12 @@ template <class T>
 class Interpreted : public Kernels<T> {
 public:
     Interpreted(Program<T> code, std::uint32_t variables)
-        : Kernels<T>{{forward, backward, 0, variables, this}, {}, {}, 0},
+        : Kernels<T>{{forward, backward, 0, variables, this}, {}, {}},
           code_(code.begin(), code.end()),
           outline_(code_) {
         this->program = this->packs.program = code_;
         for (const OpInfo<T>* op : code) {
-            this->cost += op != nullptr ? op->cost : 0;
+            this->packs.cost += op != nullptr ? op->cost : 0;
         }
     }
     Interpreted(const Interpreted&) = delete;

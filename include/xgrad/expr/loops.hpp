@@ -133,6 +133,8 @@ template <class Tree, class N, class T = typename N::value_type>
 constexpr Loops<T> loops_of(std::span<const OpInfo<T>* const> program) {
     Loops<T> loops{forward_loop<Tree, N, T>, nullptr, Tree::numbers,
                    Tree::variables,          nullptr, program};
+    loops.cost = Tree::cost;
+    loops.copies = Tree::ops == 0;
     if constexpr (Tree::variables != 0) {
         loops.backward = backward_loop<Tree, N, T>;
     }

@@ -22,7 +22,6 @@ struct Kernels {
     Loops<T> packs;
     Loops<T> scalar;  // for rank 0; null loops if there are none
     Program<T> program;
-    int cost;
 };
 
 template <class T>
@@ -56,8 +55,7 @@ inline constexpr auto program_of = [] {
 
 template <class T, class Tree>
 inline constexpr Kernels<T> kernels_of{loops_of<Tree, Pack<T>, T>(program_of<T, Tree>),
-                                       loops_of<Tree, Scalar<T>, T>({}), program_of<T, Tree>,
-                                       Tree::cost};
+                                       loops_of<Tree, Scalar<T>, T>({}), program_of<T, Tree>};
 
 /// A reference to compiled kernels, which needs no count.
 template <class T>

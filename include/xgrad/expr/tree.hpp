@@ -57,8 +57,8 @@ N chain_rule(N adjoint, Partial partial) {
         return -adjoint;
     } else if constexpr (requires { partial.mask; }) {
         return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
-    } else if constexpr (requires { zero_where(adjoint == 0, adjoint); }) {
-        return zero_where(adjoint == 0, adjoint * N(partial));
+    } else if constexpr (requires { product_unless_zero(adjoint, adjoint); }) {
+        return product_unless_zero(adjoint, N(partial));
     } else {
         return math::where(adjoint == 0, 0, adjoint * N(partial));
     }

@@ -1,0 +1,123 @@
+// A matrix product on xgrad's own kernel and threads.
+//
+// BLAS packs both factors, which thin shapes cannot amortise. Here b is packed a panel at a time,
+// and a is read in place unless it is transposed. An element's bits do not depend on the threads.
+#pragma once
+
+#include <xgrad/cpu/panel.hpp>
+#include <xgrad/cpu/rows.hpp>
+#include <xgrad/cpu/threads.hpp>
+
+#include <cstring>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <Real T>
+class BlockedGemm {
+    static constexpr Index width = Panel<T>::width;
+    static constexpr Index panel_cols = Panel<T>::most_cols;
+    static constexpr Index block_rows = Panel<T>::block_rows;
+    // A slab of a takes at most 256 KiB, and stays in the L2 cache while the panels pass.
+    static constexpr Index most_depth = 1024 / sizeof(T);
+    static constexpr Index most_rows = 256;
+    static constexpr double products_per_thread = (1 << 23) / sizeof(T);
+
+public:
+    /// c += a·b, where nothing is empty and c is row-major.
+    static void add(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c) {
+        const bool by_rows = c.rows > c.cols;
+        const Index unit = by_rows ? block_rows : width;
+        const Index extent = std::max(c.rows, c.cols);
+        const double work = static_cast<double>(c.rows * c.cols) * static_cast<double>(a.cols);
+        const Index length =
+            even_part(extent, threads_for(work / products_per_thread, extent / unit), unit);
+        run_shares((extent + length - 1) / length, [&](Index share) {
+            const Index at = share * length;
+            if (by_rows) {
+                add_alone(a.block(at, 0, length, a.cols), b, c.block(at, 0, length, c.cols));
+            } else {
+                add_alone(a, b.block(0, at, b.rows, length), c.block(0, at, c.rows, length));
+            }
+        });
+    }
+
+private:
+    /// Some rows of a, over some of its depth, and the rows of c that they add to.
+    struct Slab {
+        std::array<const T*, most_rows> a;
+        std::array<T*, most_rows> c;
+        Index rows;
+        Index a_step;
+    };
+
+    static void add_alone(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c) {
+        const Index depth = even_part(a.cols, (a.cols + most_depth - 1) / most_depth, width);
+        const Index rows = even_part(a.rows, (a.rows + most_rows - 1) / most_rows, block_rows);
+        const bool packs_a = a.row_stride == 1 && c.cols > 3 * panel_cols;
+        const Buffer<T> panel(depth * panel_cols);
+        const Buffer<T> packed_a(packs_a ? rows * depth : 0);
+        for (Index row = 0; row < a.rows; row += rows) {
+            for (Index k = 0; k < a.cols; k += depth) {
+                const Matrix<const T> part = a.block(row, k, rows, depth);
+                Slab slab;
+                slab.rows = part.rows;
+                slab.a_step = part.col_stride;
+                for (Index i = 0; i < part.rows; ++i) {
+                    slab.a[i] = part.at(i, 0);
+                    slab.c[i] = c.at(row + i, 0);
+                }
+                if (packs_a) {
+                    pack_blocks(part, packed_a.data(), slab);
+                }
+                for (Index col = 0; col < c.cols; col += panel_cols) {
+                    multiply(slab, b.block(k, col, depth, panel_cols), col, panel.data());
+                }
+            }
+        }
+    }
+
+    /// Read in place, a transposed a would take a cache line for each step of each block.
+    static void pack_blocks(const Matrix<const T> a, T* to, Slab& slab) {
+        const Index whole = a.rows - a.rows % block_rows;
+        for (Index k = 0; k < a.cols; ++k) {
+            const T* const from = a.at(0, k);
+            for (Index i = 0; i < whole; i += block_rows) {
+                std::memcpy(to + i * a.cols + k * block_rows, from + i, sizeof(T) * block_rows);
+            }
+            std::copy(from + whole, from + a.rows, to + whole * a.cols + k * block_rows);
+        }
+        for (Index i = 0; i < a.rows; ++i) {
+            slab.a[i] = to + (i - i % block_rows) * a.cols + i % block_rows;
+        }
+        slab.a_step = block_rows;
+    }
+
+    static void multiply(const Slab& slab, const Matrix<const T>& b, Index col, T* panel) {
+        const Index cols = even_part(b.cols, 1, width);
+        if (cols == b.cols) {
+            Panel<T>::pack(b, panel, cols);
+            Panel<T>::multiply({slab.a.data(), 0, slab.a_step, slab.c.data(), col, panel, b.rows},
+                               slab.rows, cols);
+            return;
+        }
+        // The last pack reaches past c, so the sums take a detour.
+        fill(panel, b.rows * cols, T{0});
+        Panel<T>::pack(b, panel, cols);
+        alignas(64) std::array<T, block_rows * panel_cols> sums;
+        std::array<T*, block_rows> rows;
+        for (Index i = 0; i < block_rows; ++i) {
+            rows[i] = sums.data() + i * cols;
+        }
+        for (Index row = 0; row < slab.rows; row += block_rows) {
+            const Index count = std::min(block_rows, slab.rows - row);
+            fill(sums.data(), count * cols, T{0});
+            Panel<T>::multiply({&slab.a[row], 0, slab.a_step, rows.data(), 0, panel, b.rows}, count,
+                               cols);
+            for (Index i = 0; i < count; ++i) {
+                combine_into<Adding>(rows[i], b.cols, slab.c[row + i] + col);
+            }
+        }
+    }
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
