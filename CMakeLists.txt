@@ -6,6 +6,7 @@ project(xgrad VERSION ${xgrad_version} LANGUAGES CXX
         DESCRIPTION "Fused automatic differentiation for C++20")
 
 option(XGRAD_OPENMP "Link OpenMP where the compiler has it" ON)
+option(XGRAD_MPI "Define xgrad::mpi where MPI is found" ON)
 option(XGRAD_CUDA "Build xgrad::cuda, which needs the CUDA toolkit" OFF)
 option(XGRAD_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(XGRAD_BUILD_BENCHMARKS "Build the benchmarks" OFF)
@@ -21,6 +22,10 @@ if(xgrad_missing)
     message(FATAL_ERROR "${xgrad_missing}")
 endif()
 target_link_libraries(xgrad INTERFACE xgrad::dependencies)
+
+if(XGRAD_MPI)
+    include(cmake/xgradMpi.cmake)
+endif()
 
 include(cmake/install.cmake)
 include(cmake/programs.cmake)

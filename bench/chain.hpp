@@ -1,8 +1,7 @@
 // Normalise, scale, tanh and squared error, with four gradients. Sizes: rows x features.
 #pragma once
 
-#include "harness.hpp"
-#include "inputs.hpp"
+#include "training.hpp"
 
 namespace bench {
 

@@ -1,4 +1,4 @@
-// Higher derivatives. The first argument says which workload:
+// Higher derivatives.
 //   hvp     of `logistic`; samples x features. It reports that loss.
 //   ode     the Jacobian of RK4 through apply_scalar; steps. It reports the last derivative.
 //   greeks  under checkpoint; paths x steps. It also reports the peak memory.
@@ -30,11 +30,8 @@ void greeks(benchmark::State& state, const bench::Sizes& sizes) {
     state.counters["peak_MB"] = static_cast<double>(xg::memory_stats().peak_bytes) / 1e6;
 }
 
-}  // namespace
+const bench::Offer derivatives{{"hvp", bench::Logistic::default_sizes, hvp},
+                               {"ode", {1000}, ode},
+                               {"greeks", {100000, 252}, greeks}};
 
-int main(int argc, char** argv) {
-    return bench::run_one_of(argc, argv,
-                             {{"hvp", bench::Logistic::default_sizes, hvp},
-                              {"ode", {1000}, ode},
-                              {"greeks", {100000, 252}, greeks}});
-}
+}  // namespace

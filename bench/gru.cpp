@@ -1,10 +1,9 @@
-// A GRU layer and the sum of its squared outputs. The first argument says which workload:
+// A GRU layer and the sum of its squared outputs.
 //   gru     steps x batch x inputs x units
 //   ragged  sequences x inputs x units
 //   stream  units; it runs 1000 frames from 1 input to 1 output, so µs read as ns per frame
 //   decay   the same on silence and with no biases, where the state decays to nothing
-#include "harness.hpp"
-#include "inputs.hpp"
+#include "training.hpp"
 
 namespace {
 
@@ -22,7 +21,7 @@ void dense(benchmark::State& state, const bench::Sizes& sizes) {
     const auto rnn = layer(sizes[2], sizes[3]);
     const auto leaves = rnn.parameters();
     const auto x = bench::fill<float>({sizes[0], sizes[1], sizes[2]}, 5);
-    bench::time_step(state, [&] {
+    bench::time_training(state, [&] {
         leaves.zero_grad();
         return xg::backward(xg::sum(xg::square(rnn(x).y))).item();
     });
@@ -37,7 +36,7 @@ void ragged(benchmark::State& state, const bench::Sizes& sizes) {
     }
     const auto offsets = xg::Offsets::from_lengths(lengths);
     const xg::Ragged x(bench::fill<float>({offsets.rows(), sizes[1]}, 5), offsets);
-    bench::time_step(state, [&] {
+    bench::time_training(state, [&] {
         leaves.zero_grad();
         return xg::backward(xg::sum(xg::square(rnn(x).y.values()))).item();
     });
@@ -61,12 +60,9 @@ void stream(benchmark::State& state, const bench::Sizes& sizes) {
     });
 }
 
-}  // namespace
+const bench::Offer recurrent{{"gru", {64, 32, 64, 128}, dense},
+                             {"ragged", {128, 64, 128}, ragged},
+                             {"stream", {32}, stream<false>},
+                             {"decay", {32}, stream<true>}};
 
-int main(int argc, char** argv) {
-    return bench::run_one_of(argc, argv,
-                             {{"gru", {64, 32, 64, 128}, dense},
-                              {"ragged", {128, 64, 128}, ragged},
-                              {"stream", {32}, stream<false>},
-                              {"decay", {32}, stream<true>}});
-}
+}  // namespace

@@ -1,4 +1,4 @@
-// `chain` and `mlp` after they are traced, saved and loaded. The first argument says which.
+// `chain` and `mlp` after they are traced, saved and loaded.
 #include "chain.hpp"
 #include "mlp.hpp"
 
@@ -19,11 +19,8 @@ struct Loaded {
     auto loss() const { return function(); }
 };
 
-}  // namespace
+const bench::Offer loaded{
+    {"loaded_chain", bench::Chain::default_sizes, bench::time_model<Loaded<bench::Chain>>},
+    {"loaded_mlp", bench::Mlp::default_sizes, bench::time_model<Loaded<bench::Mlp>>}};
 
-int main(int argc, char** argv) {
-    return bench::run_one_of(
-        argc, argv,
-        {{"chain", bench::Chain::default_sizes, bench::time_model<Loaded<bench::Chain>>},
-         {"mlp", bench::Mlp::default_sizes, bench::time_model<Loaded<bench::Mlp>>}});
-}
+}  // namespace

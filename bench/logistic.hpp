@@ -1,8 +1,7 @@
 // Logistic regression with a normal prior. Sizes: samples x features.
 #pragma once
 
-#include "harness.hpp"
-#include "inputs.hpp"
+#include "training.hpp"
 
 namespace bench {
 

@@ -1,8 +1,7 @@
 // A tanh network with one hidden layer and ten classes. Sizes: batch x inputs x hidden.
 #pragma once
 
-#include "harness.hpp"
-#include "inputs.hpp"
+#include "training.hpp"
 
 namespace bench {
 

@@ -23,8 +23,6 @@ void ode_jet(benchmark::State& state, const bench::Sizes& sizes) {
     });
 }
 
-}  // namespace
+const bench::Offer jet{{"ode_jet", {1000}, ode_jet}};
 
-int main(int argc, char** argv) {
-    return bench::run(argc, argv, "ode_jet", {1000}, ode_jet);
-}
+}  // namespace

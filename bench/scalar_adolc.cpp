@@ -1,4 +1,4 @@
-// The loop of scalar.cpp in ADOL-C, taped anew for every gradient as xgrad's graph is.
+// The `scalar` workload in ADOL-C, taped anew for every gradient as xgrad's graph is.
 #include "harness.hpp"
 
 #include <adolc/adolc.h>
@@ -33,8 +33,6 @@ void scalar_adolc(benchmark::State& state, const bench::Sizes& sizes) {
     });
 }
 
-}  // namespace
+const bench::Offer adolc{{"scalar_adolc", {1000}, scalar_adolc}};
 
-int main(int argc, char** argv) {
-    return bench::run(argc, argv, "scalar_adolc", {1000}, scalar_adolc);
-}
+}  // namespace

@@ -8,7 +8,7 @@ install(TARGETS xgrad EXPORT xgradTargets INCLUDES DESTINATION ${CMAKE_INSTALL_I
 install(EXPORT xgradTargets NAMESPACE xgrad:: DESTINATION ${xgrad_package_dir})
 write_basic_package_version_file(xgradConfigVersion.cmake COMPATIBILITY AnyNewerVersion
                                  ARCH_INDEPENDENT)
-install(FILES cmake/xgradConfig.cmake cmake/xgradDependencies.cmake
+install(FILES cmake/xgradConfig.cmake cmake/xgradDependencies.cmake cmake/xgradMpi.cmake
               ${PROJECT_BINARY_DIR}/xgradConfigVersion.cmake
         DESTINATION ${xgrad_package_dir})
 install(FILES LICENSE TYPE DOC)

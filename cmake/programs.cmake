@@ -22,3 +22,9 @@ function(xgrad_plugin target)
     xgrad_own_target(${target})
     set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
 endfunction()
+
+# Sources that have the same UNITY_GROUP compile as one.
+function(xgrad_unity target)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                          UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+endfunction()

@@ -6,6 +6,7 @@ if(xgrad_missing)
     return()
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/xgradTargets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/xgradMpi.cmake")
 
 # A host that does not link xgrad::cuda needs no toolkit, even if this copy was built with one.
 if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/xgradCudaTargets.cmake")

@@ -13,9 +13,8 @@ target_link_libraries(test_main PUBLIC
                       $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
 # Every file pays some ten seconds for the headers and the engine, so groups compile as one.
-xgrad_program(xgrad_tests)
-set_target_properties(xgrad_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
-                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+xgrad_program(xgrad_tests support/allocator.cpp)
+xgrad_unity(xgrad_tests)
 function(test_group name)
     list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE sources)
     target_sources(xgrad_tests PRIVATE ${sources})
@@ -26,14 +25,14 @@ test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
 test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential ops/piecewise
            ops/trigonometric)
 test_group(engine cpu/blas cpu/driver expr/statement graph/apply graph/backward graph/checkpoint)
-test_group(core core/math core/memory core/tensor)
-test_group(training check/check nn/layers nn/losses optim/optimizers)
-test_group(sequences nn/gru seq/functions seq/gru seq/ragged)
+test_group(core core/math core/memory core/tensor robust/huge)
+test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse)
+test_group(sequences cpu/threads nn/gru seq/functions seq/gru seq/ragged)
 test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
            ops/matrix)
 # All that loads a Function, which alone takes half a minute.
 test_group(files function/format function/function function/registry function/trace io/npy
-           io/parameters io/replace_file io/safetensors seq/traced support/expect support/expect_op
+           io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
            support/expect_op_test support/files support/plain)
 
 find_package(ZLIB QUIET)
@@ -52,6 +51,9 @@ target_compile_definitions(xgrad_tests PRIVATE TEST_PLUGIN="$<TARGET_FILE:test_p
                            FOREIGN_PLUGIN="$<TARGET_FILE:foreign_plugin>")
 
 add_subdirectory(project)
+if(TARGET xgrad::mpi)
+    add_subdirectory(mpi)
+endif()
 if(XGRAD_CUDA)
     add_subdirectory(cuda)
 endif()

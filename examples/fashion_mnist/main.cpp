@@ -1,5 +1,7 @@
-// Trains a 784-128-10 network on Fashion-MNIST.
+// Trains a 784-128-10 network on Fashion-MNIST. Under mpirun, each process takes a part of every
+// batch.
 #include "dataset.hpp"
+#include "team.hpp"
 
 #include <xgrad/xgrad.hpp>
 
@@ -60,20 +62,30 @@ void show_progress(std::int64_t done, std::int64_t total) {
 template <class Device>
 double train_epoch(const Network<Device>& network, xg::optim::Adam<float, Device>& opt,
                    const xg::Tensor<float, Device>& images,
-                   const xg::Tensor<std::int64_t, Device>& labels, xg::Rng& rng) {
+                   const xg::Tensor<std::int64_t, Device>& labels, xg::Rng& rng,
+                   const fashion::Team& team) {
     const std::int64_t samples = labels.shape(0);
     const auto order = xg::permutation<Device>(samples, rng);
     auto total = xg::zeros<float, Device>({});  // reading each loss would wait for a GPU
     for (std::int64_t first = 0; first < samples; first += batch_size) {
-        const auto batch = xg::slice(order, 0, first, first + batch_size);
+        const std::int64_t count = std::min(batch_size, samples - first);
+        const auto own = xg::slice(order, 0, first + team.rank, first + count, team.size);
         opt.zero_grad();
-        const auto logits = network(xg::take(images, batch, 0));
-        total +=
-            xg::backward(xg::nn::cross_entropy(logits, xg::take(labels, batch, 0))) * batch.size();
+        if (own.size() > 0) {
+            const auto loss =
+                xg::nn::cross_entropy(network(xg::take(images, own, 0)), xg::take(labels, own, 0));
+            // The parts may differ in size, so each counts by its share of the batch.
+            const double weight =
+                static_cast<double>(own.shape(0) * team.size) / static_cast<double>(count);
+            total += xg::backward(weight * loss) * count;
+        }
+        team.average_grads(opt.parameters());
         opt.step();
-        show_progress(first + batch_size, samples);
+        if (team.rank == 0) {
+            show_progress(first + batch_size, samples);
+        }
     }
-    return static_cast<double>(total.item()) / static_cast<double>(samples);
+    return team.mean(total.item()) / static_cast<double>(samples);
 }
 
 struct Options {
@@ -113,7 +125,11 @@ std::optional<Options> parse(std::span<char*> arguments) {
 }
 
 template <class Device>
-void run(const Options& options, const fashion::Split& train, const fashion::Split& test) {
+void run(const Options& options, const fashion::Split& train, const fashion::Split& test,
+         const fashion::Team& team) {
+    if (team.rank > 0) {
+        std::cout.setstate(std::ios::failbit);  // one process reports for all
+    }
     std::cout << "Fashion-MNIST: " << train.labels.size() << " training and " << test.labels.size()
               << " test images\n"
               << std::fixed;
@@ -123,14 +139,20 @@ void run(const Options& options, const fashion::Split& train, const fashion::Spl
 
     xg::Rng rng(options.seed);
     const Network<Device> network(rng);
+    team.broadcast(network.parameters());
     xg::optim::Adam<float, Device> opt(network.parameters(), {.lr = 1e-3});
     for (unsigned epoch = 0; epoch < options.epochs; ++epoch) {
         const auto start = std::chrono::steady_clock::now();
-        const double loss = train_epoch(network, opt, standardized, labels, rng);
+        const double loss = train_epoch(network, opt, standardized, labels, rng, team);
         const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
         std::cout << "epoch " << epoch + 1 << ": loss " << std::setprecision(4) << loss << ", "
                   << std::setprecision(3) << time.count() << " s\n"
                   << std::flush;
+    }
+
+    team.finish();
+    if (team.rank > 0) {
+        return;
     }
 
     const auto from_pixels = [&](const auto& images) { return network(standardize(images)); };
@@ -167,12 +189,13 @@ int main(int argc, char** argv) try {
                "files from https://github.com/zalandoresearch/fashion-mnist\n";
         return exit_no_data;
     }
+    const fashion::Team team;
     if (!options->on_cuda) {
-        run<xg::Cpu>(*options, train, test);
+        run<xg::Cpu>(*options, train, test, team);
         return 0;
     }
 #ifdef XGRAD_HAS_CUDA
-    run<xg::Cuda>(*options, train, test);
+    run<xg::Cuda>(*options, train, test, team);
 #else
     std::cerr << "--device cuda needs a build with -DXGRAD_CUDA=ON\n";
     return exit_usage;

@@ -4,6 +4,6 @@
 #include <xgrad/core/hide_macros.inc>
 
 #include <xgrad/cuda/backend.hpp>
-#include <xgrad/cuda/join.hpp>
+#include <xgrad/ops/join.hpp>
 
 #include <xgrad/core/restore_macros.inc>

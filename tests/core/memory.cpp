@@ -1,21 +1,12 @@
 // What the library allocates, and when it gives it back.
+#include "support/allocator.hpp"
 #include "support/expect.hpp"
 
-#include <atomic>
-#include <cstdlib>
-#include <new>
 #include <thread>
 
 using namespace test;
 
 namespace {
-
-std::atomic<std::size_t> calls_to_new{0};
-
-void* counted(void* block) {
-    ++calls_to_new;
-    return block != nullptr ? block : throw std::bad_alloc();
-}
 
 std::size_t live_bytes() {
     return xg::memory_stats().live_bytes;
@@ -35,39 +26,17 @@ void expect_steady(const std::function<void()>& step) {
     const std::size_t at_start = xg::memory_stats().system_allocations;
     step();
     const std::size_t pooled = xg::memory_stats().system_allocations;
-    const std::size_t all = calls_to_new;
+    const std::size_t all = allocation_count();
     for (int i = 0; i < 20; ++i) {
         step();
     }
-    const std::size_t further = calls_to_new - all;
+    const std::size_t further = allocation_count() - all;
     CHECK(pooled > at_start);
     CHECK(xg::memory_stats().system_allocations == pooled);
     CHECK(further == 0);
 }
 
 }  // namespace
-
-std::size_t test::allocation_count() {
-    return calls_to_new + xg::memory_stats().system_allocations;
-}
-
-// The unaligned forms, which the pool does not use, are replaced to count all other allocations.
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-    return counted(std::malloc(bytes));
-}
-
-[[gnu::noinline]] void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-    ++calls_to_new;
-    return std::malloc(bytes);
-}
-
-[[gnu::noinline]] void operator delete(void* block) noexcept {
-    std::free(block);
-}
-
-[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept {
-    std::free(block);
-}
 
 TEST_CASE("a training step allocates nothing from the system after the first") {
     for (const int hidden : {16, 64, 128}) {  // at 64, weights and activations are of one size

@@ -1,4 +1,5 @@
 // The GRU layer and its stream.
+#include "support/allocator.hpp"
 #include "support/expect.hpp"
 #include "support/files.hpp"
 

@@ -46,7 +46,21 @@ def train(optimizer, **options):
     return torch.cat([p.flatten() for p in model.parameters()]).tolist()
 
 
+def train_sparse(optimizer, **options):
+    """The table after the four steps of optim/sparse.cpp."""
+    table = torch.nn.Embedding(6, 2, sparse=True).double()
+    table.weight.data = torch.sin(1.3 * torch.arange(12, dtype=torch.float64)).view(6, 2)
+    opt = optimizer(table.parameters(), **options)
+    for rows in ([0, 2, 2], [1, 0, 4], [2, 2, 2], [4, 1, 0]):
+        opt.zero_grad()
+        (table(torch.tensor(rows)) ** 3).sum().backward()
+        opt.step()
+    return table.weight.flatten().tolist()
+
+
 RUNS = {
+    "sparse_sgd": train_sparse(torch.optim.SGD, lr=0.1),
+    "sparse_adam": train_sparse(torch.optim.SparseAdam, lr=0.1, eps=1e-3),
     "sgd": train(torch.optim.SGD, lr=0.1),
     "sgd_momentum": train(torch.optim.SGD, lr=0.1, momentum=0.9, weight_decay=0.1),
     "sgd_nesterov": train(torch.optim.SGD, lr=0.1, momentum=0.9, nesterov=True),

@@ -51,9 +51,6 @@ std::string message_of(const std::function<void()>& f) {
     return "(nothing was thrown)";
 }
 
-/// The calls of operator new so far, and the blocks that the pool has taken from the system.
-std::size_t allocation_count();
-
 void check_contains(const std::string& text, const std::string& part, int line);
 
 }  // namespace test

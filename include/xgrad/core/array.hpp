@@ -41,14 +41,19 @@ struct Array : Counted {
     Release& device_release() { return *static_cast<Release*>(static_cast<void*>(this + 1)); }
 
     [[gnu::noinline]] static void release(Array* array) noexcept {
-        while (array != nullptr && array->drop()) {
-            Array* owner = array->owner;
-            if (array->home == Home::device && owner == nullptr) {
-                array->device_release()(array->memory);
-            }
-            pool::deallocate(array, array->bytes, array->lane);
-            array = owner;
+        if (array != nullptr && array->drop()) {
+            destroy(array);
         }
+    }
+
+    /// For an array that has lost its last owner.
+    [[gnu::noinline]] static void destroy(Array* array) noexcept {
+        if (array->owner != nullptr) {
+            release(array->owner);
+        } else if (array->home == Home::device) {
+            array->device_release()(array->memory);
+        }
+        pool::deallocate(array, array->bytes, array->lane);
     }
 };
 
@@ -69,7 +74,7 @@ template <Element T, class Device>
                                     pool::Lane lane = pool::Lane::passing) {
     static_assert(std::same_as<Device, Cpu> || IsCuda<Device>,
                   "the device must be xg::Cpu or xg::Cuda");
-    const auto size = static_cast<std::size_t>(checked_size(op, shape));
+    const auto size = static_cast<std::size_t>(shape.empty() ? 1 : checked_size(op, shape));
     const std::size_t bytes =
         array_header_bytes + (IsCuda<Device> ? sizeof(Array::Release) : size * sizeof(T));
     auto* block = static_cast<std::byte*>(pool::allocate(bytes, lane));
@@ -81,7 +86,10 @@ template <Element T, class Device>
                                                        bytes,
                                                        nullptr,
                                                        block + array_header_bytes,
-                                                       dense_layout(shape)});
+                                                       scalar_layout});
+    if (!shape.empty()) {
+        array->layout.make_dense(shape);
+    }
     if constexpr (IsCuda<Device>) {
         array->memory = cuda::allocate(size * sizeof(T));
         array->device_release() = cuda::release;
@@ -102,7 +110,7 @@ ArrayRef make_view(Array& base, const Layout& layout) {
 
 /// What a default-constructed or moved-from handle holds: shape `[0]`.
 template <Element T>
-Array& empty_array() {
+[[gnu::noinline]] Array& empty_array() {
     static T element{};
     static Array array{{},      dtype_of<T>, Home::borrowed,   false, {}, 0,
                        nullptr, &element,    dense_layout({0})};

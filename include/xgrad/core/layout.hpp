@@ -5,6 +5,7 @@
 
 #include <array>
 #include <optional>
+#include <utility>
 
 namespace xg::detail {
 
@@ -34,6 +35,16 @@ struct Layout {
         }
     }
 
+    /// Turns a scalar's layout into the row-major one of a shape whose size has been checked.
+    void make_dense(const Shape& extents) {
+        shape = extents;
+        Index stride = 1;
+        for (std::size_t axis = extents.rank(); axis-- > 0;) {
+            strides[axis] = std::exchange(stride, stride * extents.data()[axis]);
+        }
+        size = stride;
+    }
+
     void append(Index extent, Index stride) {
         shape.push_back(extent);
         strides[rank() - 1] = stride;
@@ -42,13 +53,9 @@ struct Layout {
 
 inline constexpr Layout scalar_layout;
 
-/// The row-major layout of a shape whose size has been checked.
 inline Layout dense_layout(const Shape& shape) {
-    Layout layout{.shape = shape};
-    for (std::size_t axis = shape.rank(); axis-- > 0;) {
-        layout.strides[axis] = layout.size;
-        layout.size *= layout.extent(axis);
-    }
+    Layout layout;
+    layout.make_dense(shape);
     return layout;
 }
 

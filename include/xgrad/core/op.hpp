@@ -100,6 +100,11 @@ public:
     /// none, what is added is discarded.
     virtual ArrayView<T> input_grad(std::size_t i) const = 0;
 
+    /// As `input_grad`, for some indices of the first axis: adds one row of `values` to each. The
+    /// table of a sparse Embedding then keeps only those rows. Host memory only.
+    virtual void add_to_grad_rows(std::size_t i, std::span<const std::int64_t> rows,
+                                  const T* values) const = 0;
+
     virtual ArrayView<const T> saved(std::size_t j) const = 0;
 
 protected:

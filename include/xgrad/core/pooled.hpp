@@ -37,6 +37,16 @@ private:
 template <class V>
 using PoolVector = std::vector<V, PoolAllocator<V>>;
 
+template <class V>
+struct UnsetAllocator : PoolAllocator<V> {
+    template <class U>
+    void construct(U* /*element*/) {}
+};
+
+/// A vector of numbers that `resize` leaves uninitialised.
+template <class V>
+using UnsetVector = std::vector<V, UnsetAllocator<V>>;
+
 template <class V, class... Args>
 std::shared_ptr<V> make_pooled(Args&&... args) {
     return std::allocate_shared<V>(PoolAllocator<V>{}, std::forward<Args>(args)...);

@@ -119,6 +119,13 @@ public:
     template <detail::LazyOf<Tensor> E>
     Tensor(E&& expression) : Tensor(std::forward<E>(expression).eval()) {}
 
+    // The compiler quotes these lines. An expression's is explicit, or a call would be ambiguous
+    // between a Tensor and a Var.
+    template <detail::HoldsVar A>
+    explicit(detail::Lazy<A>) Tensor(A&&) = delete;  // a Tensor cannot take a Var: use x.value()
+    template <detail::HoldsVar A>
+    void operator=(A&&) = delete;  // a Tensor cannot take a Var: use x.value()
+
     Tensor(const Tensor&) = default;
     Tensor(Tensor&&) noexcept = default;
     Tensor& operator=(const Tensor&) & = default;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/cpu/parallel.hpp>
+#include <xgrad/cpu/small_pass.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -14,7 +15,9 @@ template <>
 struct Backend<Cpu> {
     template <class T>
     [[gnu::noinline]] static void run(const Pass<T>& pass) {
-        if (pass.size > 0 && (pass.size < min_shared_size || !run_in_parallel(pass))) {
+        const bool done = pass.size == 0 || (pass.size <= max_tile && SmallPass<T>::run(pass)) ||
+                          (pass.size >= min_shared_size && run_in_parallel(pass));
+        if (!done) {
             run_steps(pass, tile_length(pass), 0, pass.size);
         }
     }

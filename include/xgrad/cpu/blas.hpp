@@ -14,8 +14,11 @@
 // This defines HAVE_CBLAS, without which cxxblas silently runs its own slow loops.
 #include <xtensor-blas/xblas_config.hpp>
 
-// cxxblas declares the CBLAS functions itself, in a way that clashes with <cblas.h>. If the host
-// has included that header, its declarations serve instead.
+// cxxblas declares the CBLAS functions itself, in a way that clashes with <cblas.h>. Where that
+// header exists, its declarations serve instead, so a host may include it before or after.
+#if __has_include(<cblas.h>) && !defined(CXXBLAS_DRIVERS_CBLAS_H)
+#include <cblas.h>
+#endif
 #ifdef CBLAS_H
 #define CXXBLAS_DRIVERS_CBLAS_H 1
 #endif

@@ -19,7 +19,7 @@ class BlockedGemm {
     static constexpr Index block_rows = Panel<T>::block_rows;
     // A slab of a takes at most 256 KiB, and stays in the L2 cache while the panels pass.
     static constexpr Index most_depth = 1024 / sizeof(T);
-    static constexpr Index most_rows = 256;
+    static constexpr Index most_rows = 240;
     static constexpr double products_per_thread = (1 << 23) / sizeof(T);
 
 public:
@@ -31,13 +31,16 @@ public:
         const double work = static_cast<double>(c.rows * c.cols) * static_cast<double>(a.cols);
         const Index length =
             even_part(extent, threads_for(work / products_per_thread, extent / unit), unit);
-        run_shares((extent + length - 1) / length, [&](Index share) {
-            const Index at = share * length;
-            if (by_rows) {
-                add_alone(a.block(at, 0, length, a.cols), b, c.block(at, 0, length, c.cols));
-            } else {
-                add_alone(a, b.block(0, at, b.rows, length), c.block(0, at, c.rows, length));
-            }
+        const Index shares = (extent + length - 1) / length;
+        const BlockedGemm gemm(by_rows ? length : c.rows, by_rows ? c.cols : length, a);
+        const Buffer<T> memory(shares * gemm.memory_size());
+        run_shares(shares, [&](Index share) {
+            const Index row = by_rows ? share * length : 0;
+            const Index col = by_rows ? 0 : share * length;
+            const Matrix<T> part =
+                c.block(row, col, by_rows ? length : c.rows, by_rows ? c.cols : length);
+            gemm.add_part(a.block(row, 0, part.rows, a.cols), b.block(0, col, b.rows, part.cols),
+                          part, memory.data() + share * gemm.memory_size());
         });
     }
 
@@ -50,15 +53,20 @@ private:
         Index a_step;
     };
 
-    static void add_alone(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c) {
-        const Index depth = even_part(a.cols, (a.cols + most_depth - 1) / most_depth, width);
-        const Index rows = even_part(a.rows, (a.rows + most_rows - 1) / most_rows, block_rows);
-        const bool packs_a = a.row_stride == 1 && c.cols > 3 * panel_cols;
-        const Buffer<T> panel(depth * panel_cols);
-        const Buffer<T> packed_a(packs_a ? rows * depth : 0);
-        for (Index row = 0; row < a.rows; row += rows) {
-            for (Index k = 0; k < a.cols; k += depth) {
-                const Matrix<const T> part = a.block(row, k, rows, depth);
+    /// For parts of c of up to `rows` by `cols`.
+    BlockedGemm(Index rows, Index cols, const Matrix<const T>& a)
+        : depth_(even_part(a.cols, (a.cols + most_depth - 1) / most_depth, width)),
+          rows_(even_part(rows, (rows + most_rows - 1) / most_rows, block_rows)),
+          packs_a_(a.row_stride == 1 && cols > 3 * panel_cols) {}
+
+    /// For a panel, and then the slab if that is packed.
+    Index memory_size() const { return depth_ * (panel_cols + (packs_a_ ? rows_ : 0)); }
+
+    void add_part(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c,
+                  T* memory) const {
+        for (Index row = 0; row < a.rows; row += rows_) {
+            for (Index k = 0; k < a.cols; k += depth_) {
+                const Matrix<const T> part = a.block(row, k, rows_, depth_);
                 Slab slab;
                 slab.rows = part.rows;
                 slab.a_step = part.col_stride;
@@ -66,11 +74,11 @@ private:
                     slab.a[i] = part.at(i, 0);
                     slab.c[i] = c.at(row + i, 0);
                 }
-                if (packs_a) {
-                    pack_blocks(part, packed_a.data(), slab);
+                if (packs_a_) {
+                    pack_blocks(part, memory + depth_ * panel_cols, slab);
                 }
                 for (Index col = 0; col < c.cols; col += panel_cols) {
-                    multiply(slab, b.block(k, col, depth, panel_cols), col, panel.data());
+                    multiply(slab, b.block(k, col, depth_, panel_cols), col, memory);
                 }
             }
         }
@@ -95,8 +103,15 @@ private:
     static void multiply(const Slab& slab, const Matrix<const T>& b, Index col, T* panel) {
         const Index cols = even_part(b.cols, 1, width);
         if (cols == b.cols) {
-            Panel<T>::pack(b, panel, cols);
-            Panel<T>::multiply({slab.a.data(), 0, slab.a_step, slab.c.data(), col, panel, b.rows},
+            // Few rows do not repay packing, unless b's lie so far apart that they evict each
+            // other.
+            const bool in_place = b.col_stride == 1 && slab.rows <= 8 * block_rows &&
+                                  b.row_stride * sizeof(T) <= 1024;
+            if (!in_place) {
+                Panel<T>::pack(b, panel, cols);
+            }
+            Panel<T>::multiply({slab.a.data(), 0, slab.a_step, slab.c.data(), col,
+                                in_place ? b.data : panel, in_place ? b.row_stride : cols, b.rows},
                                slab.rows, cols);
             return;
         }
@@ -111,13 +126,17 @@ private:
         for (Index row = 0; row < slab.rows; row += block_rows) {
             const Index count = std::min(block_rows, slab.rows - row);
             fill(sums.data(), count * cols, T{0});
-            Panel<T>::multiply({&slab.a[row], 0, slab.a_step, rows.data(), 0, panel, b.rows}, count,
-                               cols);
+            Panel<T>::multiply({&slab.a[row], 0, slab.a_step, rows.data(), 0, panel, cols, b.rows},
+                               count, cols);
             for (Index i = 0; i < count; ++i) {
                 combine_into<Adding>(rows[i], b.cols, slab.c[row + i] + col);
             }
         }
     }
+
+    Index depth_;
+    Index rows_;  // of a slab
+    bool packs_a_;
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

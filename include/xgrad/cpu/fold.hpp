@@ -128,6 +128,11 @@ template <class Rule, class T>
 }
 
 template <class Rule, class T>
+[[gnu::noinline]] void total_into(const T* from, Index count, T* into) {
+    Plainly<Rule>{}(fold_run<Rule>(from, count), into);
+}
+
+template <class Rule, class T>
 [[gnu::noinline, gnu::flatten]] void narrow_into(const T* from, Index count, T* into) {
     using P = Pack<T>;
     std::array<P, 4> sums{Rule::identity, Rule::identity, Rule::identity, Rule::identity};
@@ -147,6 +152,6 @@ template <class Rule, class T>
 
 template <class Rule, class T>
 inline constexpr Fold<T> fold_of{static_cast<T>(Rule::identity), scatter<Rule, T>,
-                                 combine_into<Rule, T>, narrow_into<Rule, T>};
+                                 combine_into<Rule, T>, total_into<Rule, T>, narrow_into<Rule, T>};
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -13,9 +13,11 @@ inline bool suits_own_kernel([[maybe_unused]] Index m, [[maybe_unused]] Index n,
                              [[maybe_unused]] Index k) {
 #if defined(__AVX512F__) || (defined(__AVX2__) && defined(__FMA__))
     const auto [least, most] = std::minmax({m, n, k});
-    return std::min(m, n) >= 4 && m * n >= (Index{1} << 18) / k &&
-           ((least <= 512 && most >= 2 * least) ||
-            (available_threads() > 1 && blas_has_own_threads()));
+    if (std::min(m, n) < 4 || m * n < (Index{1} << 18) / k) {
+        return false;
+    }
+    const bool thin = k >= 32 && n >= 8 && least <= 512 && most >= 2 * least;
+    return thin || (available_threads() > 1 && blas_has_own_threads());
 #else
     return false;
 #endif

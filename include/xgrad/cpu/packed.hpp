@@ -36,8 +36,10 @@ public:
     [[gnu::noinline]] void add_products(const T* const* a, Index a_at, T* const* c, Index c_at,
                                         Index count) const {
         for (Index col = 0; col < cols_; col += panel_cols) {
-            Panel<T>::multiply({a, a_at, 1, c, c_at + col, panels_.data() + col * rows_, rows_},
-                               count, std::min(panel_cols, cols_ - col));
+            const Index cols = std::min(panel_cols, cols_ - col);
+            Panel<T>::multiply(
+                {a, a_at, 1, c, c_at + col, panels_.data() + col * rows_, cols, rows_}, count,
+                cols);
         }
     }
 

@@ -16,9 +16,10 @@ class Panel {
 
 public:
     static constexpr Index width = P::width;
-    static constexpr Index most_cols = 3 * width;
-    /// A block of sums takes three quarters of the registers.
-    static constexpr Index block_rows = sizeof(P) == 64 ? 8 : 4;
+    // A block of sums takes three quarters of the registers. Of 16, 4 rows by 3 packs would leave
+    // too few for the panel's row.
+    static constexpr Index block_rows = sizeof(P) == 64 ? 8 : 6;
+    static constexpr Index most_cols = (sizeof(P) == 64 ? 3 : 2) * width;
 
     /// Row i of the left factor starts at `a[i] + a_at`, and that of the sums at `c[i] + c_at`.
     struct Job {
@@ -27,14 +28,15 @@ public:
         Index a_step;
         T* const* c;
         Index c_at;
-        const T* panel;  // row-major
+        const T* panel;
+        Index panel_step;  // between its rows
         Index depth;
     };
 
     /// Adds the products of `count` rows with a panel of `cols` columns, which are whole packs.
     static void multiply(const Job& job, Index count, Index cols) {
         if (cols == most_cols) {
-            multiply<block_rows, 3>(job, count);
+            multiply<block_rows, most_cols / width>(job, count);
         } else if (cols == 2 * width) {
             multiply<block_rows, 2>(job, count);
         } else {
@@ -86,7 +88,7 @@ private:
         (rows[i].store(to + static_cast<Index>(i) * to_stride), ...);
     }
 
-    /// Takes blocks of `rows` rows, and halves that for what is left.
+    /// Takes blocks of `rows` rows, and smaller powers of two for what is left.
     template <Index rows, Index packs>
     static void multiply(Job job, Index count) {
         for (; count >= rows; count -= rows, job.a += rows, job.c += rows) {
@@ -94,7 +96,7 @@ private:
         }
         if constexpr (rows > 1) {
             if (count > 0) {
-                multiply<rows / 2, packs>(job, count);
+                multiply<std::bit_floor(std::size_t{rows - 1}), packs>(job, count);
             }
         }
     }
@@ -106,18 +108,19 @@ private:
         const std::array<const T*, sizeof...(i)> a{job.a[i / packs] + job.a_at...};
         const Index a_step = job.a_step;
         const T* panel = job.panel;
-        const T* const end = panel + job.depth * packs * width;
+        const Index panel_step = job.panel_step;
+        Index left = job.depth;
         Index at = 0;
         const auto step = [&](Sums& into) {
             ((into[i] = fma(P(a[i - i % packs][at]), P::load(panel + i % packs * width), into[i])),
              ...);
             at += a_step;
-            panel += packs * width;
+            panel += panel_step;
         };
         Sums sums{(static_cast<void>(i), P(0))...};
         if constexpr (rows * packs <= 4) {  // too few sums to hide the latency of an fma
             Sums odd = sums;
-            while (end - panel > packs * width) {
+            for (; left > 1; left -= 2) {
                 step(sums);
                 step(odd);
             }
@@ -125,7 +128,7 @@ private:
         } else {
             (__builtin_prefetch(job.c[i / packs] + job.c_at + i % packs * width), ...);
         }
-        while (panel < end) {
+        for (; left > 0; --left) {
             step(sums);
         }
         const std::array<T*, sizeof...(i)> c{job.c[i / packs] + job.c_at + i % packs * width...};

@@ -78,7 +78,9 @@ struct Fold {
     void (*scatter)(const T* from, const Walk& walk, Index begin, Index count, T* data);
     /// Folds `count` elements into as many.
     void (*combine)(const T* from, Index count, T* into);
-    /// Folds whole packs into one.
+    /// Folds at least one element into one.
+    void (*total)(const T* from, Index count, T* into);
+    /// Folds whole packs into one pack.
     void (*narrow)(const T* from, Index count, T* into);
 };
 

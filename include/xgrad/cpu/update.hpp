@@ -53,4 +53,18 @@ void update_in_place(Index count, const Rule& rule, const T* input, U*... arrays
     });
 }
 
+/// As `update_run`, for some rows of the arrays. `input` holds just those, one after the other.
+template <class T, class Rule, std::same_as<T>... U>
+void update_rows(std::span<const Index> rows, Index length, const Rule& rule, const T* input,
+                 U*... arrays) {
+    constexpr std::size_t ahead = 4;  // rows; those of a large table are in no cache
+    constexpr Index line = 64 / sizeof(T);
+    for (std::size_t i = 0; i < rows.size(); ++i, input += length) {
+        for (Index at = 0; i + ahead < rows.size() && at < std::min(length, 8 * line); at += line) {
+            (__builtin_prefetch(arrays + rows[i + ahead] * length + at), ...);
+        }
+        update_run(length, rule, input, (arrays + rows[i] * length)...);
+    }
+}
+
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -113,8 +113,6 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
     static void pull(Frame& frame, N adjoint) {
         const auto partials = Op::partials(N(frame.values[node + operands + ops - 1]),
                                            N(frame.values[node + nodes_before<i + 1> - 1])...);
-        static_assert(std::tuple_size_v<decltype(partials)> == sizeof...(Children),
-                      "an elementwise op's partials() must return one entry for each operand");
         (pull_child<Children, operand + operands_before<i>, node + nodes_before<i>>(
              frame, adjoint, std::get<i>(partials)),
          ...);

@@ -18,17 +18,22 @@ public:
 
     FitResult<T> run() {
         // An objective that is tiny throughout is not at its minimum for that reason.
-        const double small =
-            problem_.tolerance() * std::min(1.0, length_of(free_part(at_.gradient)));
+        const double first_slope = length_of(free_part(at_.gradient));
+        const double small = problem_.tolerance() * std::min(1.0, first_slope);
+        double steepest = 0;
         const double first_value = at_.value;
         for (int negligible = 0;;) {
-            const bool level = length_of(free_part(at_.gradient)) <= small;
+            const double steepness = length_of(free_part(at_.gradient));
+            steepest = std::max(steepest, steepness);
+            const bool level = steepness <= small;
             if (level || negligible >= 3) {
                 Search check = search_along(relative_descent());
                 const double least_gain = std::max(
                     noise(), problem_.tolerance() * std::min(1.0, first_value - at_.value));
                 if (!check.found || at_.value - check.found->value <= least_gain) {
-                    return check.levelled || check.negligible
+                    // Steps also shrink on the way into a pole, but there the slope only grows.
+                    const bool pole = steepness > 1e3 * first_slope && steepness > 1e-3 * steepest;
+                    return (check.levelled || check.negligible) && !pole
                                ? finish(true,
                                         level ? "converged: the gradient is within the tolerance"
                                               : "converged: the steps are within the tolerance, or "

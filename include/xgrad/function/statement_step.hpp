@@ -42,7 +42,7 @@ struct Recipe {
         }
         if (reducer != nullptr) {
             const Shape list = axes();
-            result.set("reduce", reducer->name).set("keep_dims", over.keep);
+            result.set("reduce", std::string(reducer->name)).set("keep_dims", over.keep);
             result.set("axes", std::vector(list.begin(), list.end()));
         }
         return result;

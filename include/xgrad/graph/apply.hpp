@@ -32,11 +32,12 @@ auto apply(std::shared_ptr<O> op, A&&... inputs) {
     using T = typename O::value_type;
     using Device = typename O::device_type;
     using Result = detail::ResultOf<T, Device, (detail::HoldsVar<A> || ...)>;
-    static_assert(((detail::OfType<A, T> || detail::OfType<A, std::int64_t>) && ...),
-                  "an input differs from the op in element type: convert it with xg::cast<T>(x)");
+    // Indices may be on the host, whatever the device.
     static_assert(
-        ((detail::OnDevice<A, Device> || std::same_as<std::remove_cvref_t<A>, Indices>) && ...),
-        "an input is on another device than the op: move it with x.to<Device>()");
+        (detail::agreement_checked<
+             std::conditional_t<detail::OfType<A, std::int64_t>, std::int64_t, T>,
+             std::conditional_t<std::same_as<std::remove_cvref_t<A>, Indices>, Cpu, Device>, A> &&
+         ...));
     std::array<detail::Handle, sizeof...(A)> handles{
         detail::capture<T, Device>(std::forward<A>(inputs))...};
     std::array<detail::Handle, N> outputs;

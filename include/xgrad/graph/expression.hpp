@@ -6,6 +6,20 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
+// An expression's first template argument, where the compiler's message shows it.
+struct HoldsAVarSoCallValueToGetATensor;
+struct HoldsNoVar;
+
+template <bool has_var>
+using Advice = std::conditional_t<has_var, HoldsAVarSoCallValueToGetATensor, HoldsNoVar>;
+
+template <class A>
+void refuse_assignment() {
+    static_assert(
+        never<A>,
+        "an `auto` expression cannot be assigned to: declare it as xg::Var<T> or xg::Tensor<T>");
+}
+
 /// What all expressions can do. Every conversion runs, and records, the expression anew.
 template <class Derived, class T, class Device, bool has_var>
 class Deferred : public Shaped<Derived> {
@@ -24,6 +38,11 @@ public:
     /// The value alone, with nothing recorded.
     Tensor<T, Device> value() const { return wrap<Tensor<T, Device>>(run(Mode::value_only)); }
 
+    template <class A>
+    void operator=(A&& /*other*/) {
+        refuse_assignment<A>();
+    }
+
     T item() const { return value().item(); }
     std::vector<T> to_vector() const { return value().to_vector(); }
     result_type operator[](Integer index) const { return eval()[index]; }
@@ -39,9 +58,11 @@ public:
 };
 
 /// A tree of elementwise ops: an empty type, and a flat list of operands.
-template <class T, class Device, class Body>
-class Expression : public Deferred<Expression<T, Device, Body>, T, Device, Body::variables != 0> {
+template <class Note, class T, class Device, class Body>
+class Expression
+    : public Deferred<Expression<Note, T, Device, Body>, T, Device, Body::variables != 0> {
 public:
+    using Expression::Deferred::operator=;
     using Tree = Body;
 
     Operands<Tree::operands> operands;
@@ -54,9 +75,11 @@ public:
 };
 
 /// A reduction, fused with the tree under it.
-template <class T, class Device, std::size_t count, bool has_var>
-class Reduction : public Deferred<Reduction<T, Device, count, has_var>, T, Device, has_var> {
+template <class Note, class T, class Device, std::size_t count, bool has_var>
+class Reduction : public Deferred<Reduction<Note, T, Device, count, has_var>, T, Device, has_var> {
 public:
+    using Reduction::Deferred::operator=;
+
     const Kernels<T>* kernels;
     Reduce<T> reduce;
     Operands<count> operands;
@@ -87,12 +110,20 @@ struct TreeFor<A> {
 template <class A>
 using TreeOf = typename TreeFor<std::remove_cvref_t<A>>::type;
 
+template <class A>
+[[gnu::noinline, gnu::flatten]] void push_array(OperandList& list, std::string_view op,
+                                                const A& array) {
+    list.push(op, slot_of(array));
+}
+
 template <class T, class Device, class A>
 void push_operand(OperandList& list, std::string_view op, A&& operand) {
     if constexpr (Arithmetic<A>) {
         list.push(static_cast<double>(operand));
     } else if constexpr (Fusable<A>) {
         list.push(op, std::forward<A>(operand).operands);
+    } else if constexpr (Native<A> && !Lazy<A>) {
+        push_array(list, op, operand);
     } else {
         list.push(op, capture<T, Device>(std::forward<A>(operand)));
     }
@@ -111,9 +142,30 @@ decltype(auto) within_share(A&& operand) {
 
 template <class Op, class T, class Device, class... A>
 auto fuse(A&&... arguments) {
-    Expression<T, Device, Apply<Op, TreeOf<A>...>> result;
+    Expression<Advice<(HoldsVar<A> || ...)>, T, Device, Apply<Op, TreeOf<A>...>> result;
     (push_operand<T, Device>(result.operands, Op::name, std::forward<A>(arguments)), ...);
     return result;
+}
+
+/// Whether a user's op has what it needs for operands like `N...`. Says what is missing if not.
+template <class Op, class... N>
+constexpr bool is_well_formed() {
+    using Y = std::common_type_t<N...>;
+    constexpr bool named = requires {
+        typename std::integral_constant<std::size_t, std::string_view(Op::name).size()>;
+    };
+    static_assert(named, "an elementwise op needs a `static constexpr std::string_view name`");
+    constexpr bool valued = requires(N... x) { Y(Op::value(x...)); };
+    static_assert(valued,
+                  "an elementwise op needs a `static auto value(auto x...)`, with one argument for "
+                  "each operand");
+    constexpr bool derived = requires(Y y, N... x) {
+        requires std::tuple_size<decltype(Op::partials(y, x...))>::value == sizeof...(N);
+    };
+    static_assert(derived || !valued,
+                  "an elementwise op needs a `static auto partials(auto y, auto x...)`, which "
+                  "returns a std::tuple with one derivative for each operand");
+    return named && valued && derived;
 }
 
 /// The expression that applies the elementwise op `Op`.
@@ -121,8 +173,10 @@ template <class Op, class... A>
 auto elementwise(A&&... arguments) {
     using C = Common<A...>;
     static_assert(Real<typename C::T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
-    if constexpr ((TreeOf<A>::ops + ...) >= max_statement_ops ||
-                  (TreeOf<A>::operands + ...) > max_statement_operands) {
+    if constexpr (!Real<typename C::T>) {
+        return Indices();
+    } else if constexpr ((TreeOf<A>::ops + ...) >= max_statement_ops ||
+                         (TreeOf<A>::operands + ...) > max_statement_operands) {
         return elementwise<Op>(within_share<sizeof...(A)>(std::forward<A>(arguments))...);
     } else {
         return fuse<Op, typename C::T, typename C::Device>(std::forward<A>(arguments)...);
@@ -140,7 +194,14 @@ struct Elementwise {
     template <class... A>
         requires detail::Arguments<A...>
     auto operator()(A&&... arguments) const {
-        return detail::elementwise<detail::Custom<Op>>(std::forward<A>(arguments)...);
+        using C = detail::Common<A...>;
+        using Number =
+            detail::Pack<std::conditional_t<detail::Real<typename C::T>, typename C::T, double>>;
+        if constexpr (detail::is_well_formed<Op, std::conditional_t<true, Number, A>...>()) {
+            return detail::elementwise<detail::Custom<Op>>(std::forward<A>(arguments)...);
+        } else {
+            return typename C::Result();  // so that no further error follows
+        }
     }
 };
 

@@ -3,6 +3,7 @@
 
 #include <xgrad/core/array.hpp>
 #include <xgrad/graph/guards.hpp>
+#include <xgrad/graph/sparse_rows.hpp>
 
 #include <span>
 #include <string>
@@ -44,9 +45,8 @@ public:
 
     Role role;
     bool freed = false;
-    std::atomic<bool> pending{
-        false};              // its value is yet to be computed, by `complete` or `backward`
-    std::uint32_t mark = 0;  // scratch for a sweep that owns the graph
+    std::atomic<bool> pending{false};  // its value awaits `complete` or `backward`
+    std::uint32_t mark = 0;            // scratch for a sweep that owns the graph
     std::uint64_t scope = modes.scope;
     std::span<Slot> inputs;
     Shape shape;
@@ -54,7 +54,11 @@ public:
     Node(Role node_role, const Shape& node_shape) : role(node_role), shape(node_shape) {}
     Node(const Node&) = delete;
     Node& operator=(const Node&) = delete;
-    virtual ~Node() { release_slots(inputs); }
+    virtual ~Node() {
+        if (!inputs.empty()) {
+            release_slots(inputs);
+        }
+    }
 
     Index size() const { return size_of(shape); }
 
@@ -92,14 +96,29 @@ public:
         return Ref<N>::adopt(node);
     }
 
+    [[gnu::noinline]] static void release(Node* node) noexcept {
+        if (node->drop()) {
+            destroy(node);
+        }
+    }
+
+    [[gnu::noinline]] static void release_slots(std::span<const Slot> slots) noexcept {
+        for (const Slot& slot : slots) {
+            if (slot.value != nullptr && slot.value->drop()) {
+                Array::destroy(slot.value);
+            }
+            if (slot.node != nullptr && slot.node->drop()) {
+                destroy(slot.node);
+            }
+        }
+    }
+
+private:
     /// Nodes that die while another is being destroyed wait in a list, so that a graph of any
     /// depth is freed without recursion.
-    [[gnu::noinline]] static void release(Node* node) noexcept {
+    [[gnu::noinline]] static void destroy(Node* node) noexcept {
         static constinit thread_local Node* waiting = nullptr;
         static constinit thread_local bool destroying = false;
-        if (!node->drop()) {
-            return;
-        }
         node->next_ = std::exchange(waiting, node);
         if (std::exchange(destroying, true)) {
             return;
@@ -113,18 +132,6 @@ public:
         destroying = false;
     }
 
-    [[gnu::noinline]] static void release_slots(std::span<const Slot> slots) noexcept {
-        for (const Slot& slot : slots) {
-            if (slot.value != nullptr) {
-                Array::release(slot.value);
-            }
-            if (slot.node != nullptr) {
-                release(slot.node);
-            }
-        }
-    }
-
-private:
     std::size_t bytes_ = 0;
     Node* next_ = nullptr;
 };
@@ -134,6 +141,7 @@ class Leaf final : public Node {
 public:
     ArrayRef value;
     Gradient gradient;
+    std::shared_ptr<SparseRows> sparse;  // if there is one, the gradient is the sum of both
     bool requires_grad = true;
     std::uint64_t version = 0;  // counts changes of `value`
 
@@ -141,6 +149,26 @@ public:
         : Node(Role::leaf, initial->shape()), value(std::move(initial)) {}
 
     std::string name() const override { return "leaf"; }
+
+    bool has_sparse_rows() const { return sparse && !sparse->rows().empty(); }
+    bool has_gradient() const { return gradient.set || has_sparse_rows(); }
+
+    void clear_gradient() {
+        gradient.set = false;
+        if (sparse) {
+            sparse->clear();
+        }
+    }
+
+    /// For a sparse leaf: moves into its rows what other ops than `take` have added.
+    template <class T>
+    SparseRows& gather_rows() {
+        if (gradient.set) {
+            sparse->add_from(gradient.array->data<const T>());
+            gradient.set = false;
+        }
+        return *sparse;
+    }
 };
 
 /// A node whose elements are among its input's. It has no buffer of its own unless it must: its

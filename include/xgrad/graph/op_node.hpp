@@ -123,6 +123,32 @@ public:
         return {sink.data, *sink.layout};
     }
 
+    void add_to_grad_rows(std::size_t i, std::span<const std::int64_t> rows,
+                          const T* values) const override {
+        const Shape& shape = this->input_shape(i);
+        if (IsCuda<Device> || shape.empty() || this->call_.op->takes_matrix(i)) {
+            fail<GraphError>(
+                {this->call_.op->name(),
+                 ": add_to_grad_rows needs a row-major input of rank 1 or more on the CPU"});
+        }
+        for (const Index row : rows) {
+            if (row < 0 || row >= shape[0]) {
+                fail<IndexError>({this->call_.op->name(), ": input ", i, " has no row ", row});
+            }
+        }
+        const Index length = AxisSplit(shape, 0).inner;
+        SparseRows* const sparse = sweep_.sparse_sink(i);
+        T* const table = sparse == nullptr ? input_grad(i).data() : nullptr;
+        if (sparse != nullptr) {
+            sparse->reserve<T>(std::ssize(sparse->rows()) + std::ssize(rows));
+        }
+        for (const Index row : rows) {
+            fold_row(std::exchange(values, values + length), length,
+                     sparse != nullptr ? sparse->row<T>(row) : table + row * length, 1,
+                     Plainly<Adding>{});
+        }
+    }
+
     ArrayView<const T> saved(std::size_t j) const override {
         return this->call_.template view<const T>(this->call_.saved, j, "saved array");
     }

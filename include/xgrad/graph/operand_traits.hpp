@@ -49,6 +49,23 @@ concept OnDevice = !Native<A> || std::same_as<typename std::remove_cvref_t<A>::d
 template <class T, class Device, bool holds_var>
 using ResultOf = std::conditional_t<holds_var, Var<T, Device>, Tensor<T, Device>>;
 
+/// Instantiated once for each kind of mismatch, so that a call that checks twice gives one error.
+template <class T, class Device, class OtherT, class OtherDevice>
+struct Agreement {
+    static_assert(std::same_as<T, OtherT>,
+                  "these operands differ in element type: convert one with xg::cast<T>(x)");
+    static_assert(std::same_as<Device, OtherDevice>,
+                  "these operands are on different devices: move one with x.to<Device>()");
+};
+
+template <class T, class Device, class A>
+inline constexpr bool agreement_checked = true;
+
+template <class T, class Device, Native A>
+inline constexpr bool agreement_checked<T, Device, A> =
+    sizeof(Agreement<T, Device, typename std::remove_cvref_t<A>::value_type,
+                     typename std::remove_cvref_t<A>::device_type>) > 0;
+
 template <class... A>
 struct Common {
     using T = typename Leading<std::remove_cvref_t<A>...>::value_type;
@@ -56,10 +73,7 @@ struct Common {
     static constexpr bool holds_var = (HoldsVar<A> || ...);
     using Result = ResultOf<T, Device, holds_var>;
 
-    static_assert((OfType<A, T> && ...),
-                  "these operands differ in element type: convert one with xg::cast<T>(x)");
-    static_assert((OnDevice<A, Device> && ...),
-                  "these operands are on different devices: move one with x.to<Device>()");
+    static_assert((agreement_checked<T, Device, A> && ...));
 };
 
 /// The Tensor, Var or Indices that holds an operand.

@@ -36,16 +36,13 @@ public:
 
     /// Moves another list's slots to the end of this one.
     [[gnu::noinline]] void push(std::string_view op, OperandList&& other) {
-        other.require_intact();
-        if (shape_->rank() == 0) {
-            shape_ = other.shape_;
-            joint_ = std::exchange(other.joint_, nullptr);
-        } else {
-            widen(op, other.shape(), other.joint_ != nullptr);
+        if (other.count_ == 0 || other.joint_ != nullptr ||
+            (shape_->rank() > 0 && other.shape_->rank() > 0 && shape_ != other.shape_)) {
+            push_widening(op, other);
+            return;
         }
-        copy(other.slots(), slots_ + count_);
-        count_ += other.count_;
-        other.forget();
+        shape_ = shape_->rank() == 0 ? other.shape_ : shape_;
+        append(other);
     }
 
     void require_intact() const {
@@ -95,6 +92,24 @@ private:
         }
     }
 
+    void append(OperandList& other) {
+        const std::size_t count = std::exchange(other.count_, 0);
+        other.shape_ = &scalar_shape;
+        copy({other.slots_, count}, slots_ + std::exchange(count_, count_ + count));
+    }
+
+    [[gnu::noinline]] void push_widening(std::string_view op, OperandList& other) {
+        other.require_intact();
+        if (shape_->rank() == 0) {
+            shape_ = other.shape_;
+            joint_ = std::exchange(other.joint_, nullptr);
+        } else {
+            widen(op, other.shape(), other.joint_ != nullptr);
+        }
+        append(other);
+        other.forget();
+    }
+
     static Slot share(const Slot& slot) {
         ArrayRef::share(slot.value).leak();
         NodeRef::share(slot.node).leak();
@@ -121,13 +136,13 @@ private:
         }
         if (shape_->rank() == 0 && !transient) {
             shape_ = &shape;
-        } else if (shape != *shape_) {
+        } else if (&shape != shape_) {
             broadcast(op, shape, transient);
         }
     }
 
     [[gnu::noinline]] void broadcast(std::string_view op, const Shape& shape, bool transient) {
-        if (broadcasts_to(shape, *shape_)) {
+        if (shape == *shape_ || broadcasts_to(shape, *shape_)) {
             return;
         }
         if (!transient && broadcasts_to(*shape_, shape)) {

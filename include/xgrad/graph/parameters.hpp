@@ -104,3 +104,27 @@ private:
 };
 
 }  // namespace xg::inline XGRAD_ISA
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class T, class Device>
+Leaf& leaf_of(const Var<T, Device>& var) {
+    return *as_leaf(Access::parts(var).node.get());
+}
+
+/// Calls `f(position, leaf)` once for each leaf, however many names it has.
+template <class T, class Device, class F>
+void for_each_leaf(const Parameters<T, Device>& parameters, F f) {
+    for (auto entry = parameters.begin(); entry != parameters.end(); ++entry) {
+        Leaf& leaf = leaf_of(entry->var);
+        auto first = parameters.begin();
+        while (&leaf_of(first->var) != &leaf) {
+            ++first;
+        }
+        if (first == entry) {
+            f(static_cast<std::size_t>(entry - parameters.begin()), leaf);
+        }
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA

@@ -26,7 +26,7 @@ class Plan {
 public:
     static constexpr std::uint32_t none = ~std::uint32_t{0};
 
-    struct Entry {
+    struct alignas(64) Entry {
         NodeRef node;
         std::uint32_t first_edge = 0;
         std::uint32_t next_edge = 0;  // that the depth-first search will follow
@@ -34,8 +34,19 @@ public:
         std::uint32_t parent = none;  // through which the search came
         bool wanted = false;          // its gradient is part of the goal
         bool needed = false;          // it is wanted, or leads to a node that is
+        bool is_view = false;         // and not wanted, so that its users add into its base
         std::uint32_t claimed_by = none;
+        Gradient* leaf_gradient = nullptr;  // if that is where its gradient goes
         Gradient gradient{};
+
+        Entry(Node& reached, std::uint32_t first, std::uint32_t last, std::uint32_t from)
+            : node(NodeRef::share(&reached)),
+              first_edge(first),
+              next_edge(first),
+              last_edge(last),
+              parent(from) {}
+
+        Gradient& buffer() { return leaf_gradient != nullptr ? *leaf_gradient : gradient; }
     };
 
     PoolVector<Entry> entries;        // the root is first
@@ -46,20 +57,9 @@ public:
         : op_(op), goal_(goal) {
         entries.reserve(16);
         order.reserve(16);
-        edges_.resize(64);
-        std::uint32_t current = add(root, none);
-        while (current != none) {
-            Entry& entry = entries[current];
-            if (entry.next_edge == entry.last_edge) {
-                current = finish(current);
-            } else if (Node* input = entry.node->inputs[entry.next_edge - entry.first_edge].node;
-                       input == nullptr) {
-                edges_[entry.next_edge++] = none;
-            } else if (const std::uint32_t found = find(*input); found != none) {
-                link(entry, found);
-            } else {
-                current = add(*input, current);
-            }
+        for (std::uint32_t current = add(root, none); current != none;) {
+            Node* const unseen = link_known(entries[current]);
+            current = unseen != nullptr ? add(*unseen, current) : finish(current);
         }
     }
 
@@ -68,7 +68,11 @@ public:
 
     /// The entry of an entry's input, or `none` if that needs no gradient.
     std::uint32_t input(std::uint32_t entry, std::size_t position) const {
-        return edges_[entries[entry].first_edge + position];
+        return edges_of(entry)[position];
+    }
+
+    const std::uint32_t* edges_of(std::uint32_t entry) const {
+        return edges_.data() + entries[entry].first_edge;
     }
 
     /// A node's entry, or `none`.
@@ -105,6 +109,21 @@ private:
         entry.needed = entry.needed || needed;
     }
 
+    /// Links an entry's inputs up to the first that has no entry yet, and returns that one.
+    Node* link_known(Entry& entry) {
+        const Slot* slot = entry.node->inputs.data() + (entry.next_edge - entry.first_edge);
+        for (const Slot* end = slot + (entry.last_edge - entry.next_edge); slot < end; ++slot) {
+            if (slot->node == nullptr) {
+                edges_[entry.next_edge++] = none;
+            } else if (const std::uint32_t found = find(*slot->node); found != none) {
+                link(entry, found);
+            } else {
+                return slot->node;
+            }
+        }
+        return nullptr;
+    }
+
     /// Ends the search at an entry, and returns its parent.
     std::uint32_t finish(std::uint32_t index) {
         const Entry& entry = entries[index];
@@ -131,12 +150,13 @@ private:
         if (last_edge > edges_.size()) {
             grow_edges(last_edge);
         }
-        Entry& entry = entries.emplace_back();
-        entry.node = NodeRef::share(&node);
-        entry.next_edge = entry.first_edge = static_cast<std::uint32_t>(first_edge);
-        entry.last_edge = static_cast<std::uint32_t>(last_edge);
-        entry.parent = parent;
+        Entry& entry = entries.emplace_back(node, static_cast<std::uint32_t>(first_edge),
+                                            static_cast<std::uint32_t>(last_edge), parent);
         entry.needed = entry.wanted = wants(node);
+        entry.is_view = node.role == Node::Role::view && !entry.wanted;
+        if (entry.wanted && goal_.kind == Goal::Kind::leaves) {
+            entry.leaf_gradient = &static_cast<Leaf&>(node).gradient;
+        }
         if (owns_graph()) {
             node.mark = index;
         } else {
@@ -149,7 +169,7 @@ private:
         if (count >= none / 2) {
             fail<GraphError>({op_, ": the graph has more than 2^31 edges; use checkpoint"});
         }
-        edges_.resize(2 * count);
+        edges_.resize(std::max<std::size_t>(64, 2 * count));
     }
 
     [[gnu::noinline]] void remember(std::uint32_t index) {
@@ -175,7 +195,7 @@ private:
 
     std::string_view op_;
     Goal goal_;
-    PoolVector<std::uint32_t> edges_;
+    UnsetVector<std::uint32_t> edges_;
     PoolVector<std::uint32_t> table_;
 };
 

@@ -23,6 +23,10 @@ public:
     /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
     [[gnu::noinline]] static Handle run(const Kernels<T>& kernels, OperandList& operands,
                                         const Reduce<T>* reduce, Mode mode) {
+        if (!IsCuda<Device> && reduce == nullptr && operands.shape().empty() && tracer == nullptr &&
+            !modes.detecting) {
+            return run_scalar(kernels, operands, mode);
+        }
         return Statement(static_kernels(kernels), operands, reduce, mode).start();
     }
 
@@ -54,11 +58,43 @@ private:
         operands.require_intact();
     }
 
+    /// The short way for a statement of rank 0, whose cost is nearly all bookkeeping.
+    static Handle run_scalar(const Kernels<T>& kernels, OperandList& operands, Mode mode) {
+        operands.require_intact();
+        Handle result{scalar_value(kernels, operands)};
+        if (records(kernels, operands, mode)) {
+            result.node = upcast(Node::make<StatementNode<T, Device>>(
+                operands.slots().size(), static_kernels(kernels), scalar_shape));
+            operands.move_to(*result.node);
+        }
+        return result;
+    }
+
+    static ArrayRef scalar_value(const Kernels<T>& kernels, const OperandList& operands) {
+        ArrayRef value = allocate<T, Device>("expression", scalar_shape);
+        kernels.scalar.forward(kernels.scalar, ScalarSources<T>(operands.slots()).all(),
+                               value->data<T>(), 1);
+        return value;
+    }
+
+    static bool records(const Kernels<T>& kernels, const OperandList& operands, Mode mode) {
+        if (kernels.packs.variables != 0 && modes.recording && mode != Mode::value_only) {
+            for (const Slot& slot : operands.slots()) {
+                if (slot.node != nullptr) {
+                    return true;
+                }
+            }
+        }
+        return false;
+    }
+
     static KernelsRef<T> interpreted(Program<T> program, const OperandList& operands) {
         return make_pooled<Interpreted<T>>(program, variables_among(operands.slots()));
     }
 
-    Handle start() { return tracer != nullptr ? evaluate_and_trace() : evaluate(); }
+    [[gnu::noinline]] Handle start() {
+        return tracer != nullptr ? evaluate_and_trace() : evaluate();
+    }
 
     [[gnu::cold, gnu::noinline]] Handle evaluate_and_trace() {
         Operands<max_statement_operands> before;
@@ -105,17 +141,13 @@ private:
     }
 
     Handle compute_and_record() {
-        const std::span<const Slot> slots = operands_.slots();
-        const bool records = kernels_->packs.variables != 0 && modes.recording &&
-                             mode_ != Mode::value_only &&
-                             std::any_of(slots.begin(), slots.end(),
-                                         [](const Slot& slot) { return slot.node != nullptr; });
-        const bool defers = records && can_defer();
+        const bool recorded = records(*kernels_, operands_, mode_);
+        const bool defers = recorded && can_defer();
         Handle result{reduce_ != nullptr ? reduce(defers) : map()};
         if (modes.detecting && Backend<Device>::template has_nan<T>(*result.value)) {
             blame_nan();
         }
-        if (records) {
+        if (recorded) {
             result.node = record(result.value, defers);
             operands_.move_to(*result.node);
         }
@@ -138,16 +170,14 @@ private:
 
     ArrayRef map() const {
         const Shape& shape = operands_.shape();
+        if (!IsCuda<Device> && shape.empty() && kernels_->scalar.forward != nullptr) {
+            return scalar_value(*kernels_, operands_);
+        }
         ArrayRef result = mode_ == Mode::in_place ? ArrayRef::share(operands_.slots()[0].value)
                                                   : allocate<T, Device>("expression", shape);
-        const Loops<T>& scalar = kernels_->scalar;
-        if (!IsCuda<Device> && shape.rank() == 0 && scalar.forward != nullptr) {
-            scalar.forward(scalar, ScalarSources<T>(operands_.slots()).all(), result->data<T>(), 1);
-        } else {
-            const Sources<T> sources(operands_.slots());
-            Backend<Device>::run(
-                Pass<T>{&kernels_->packs, &shape, size_, sources.all(), target_of<T>(*result)});
-        }
+        const Sources<T> sources(operands_.slots());
+        Backend<Device>::run(
+            Pass<T>{&kernels_->packs, &shape, size_, sources.all(), target_of<T>(*result)});
         return result;
     }
 

@@ -12,7 +12,7 @@ namespace xg::detail::inline XGRAD_ISA {
 /// One kind of reduction.
 template <class T>
 struct Reducer {
-    const char* name;
+    std::string_view name;
     const Fold<T>* fold;
     bool averages = false;
     /// Runs a backward pass whose adjoint is still the result's. Null for sums, where every
@@ -117,9 +117,7 @@ private:
     void backward_scalar(Sweep& sweep, const Array& gradient) const {
         std::array<T*, max_pass_operands> gradients;
         T discarded = 0;
-        for (std::size_t i = 0; i < inputs.size(); ++i) {
-            gradients[i] = sweep.needs(i) ? sweep.scalar_sink<T, Device>(i) : &discarded;
-        }
+        sweep.scalar_sinks<T, Device>({gradients.data(), inputs.size()}, &discarded);
         kernels_->scalar.backward(kernels_->scalar, ScalarSources<T>(inputs).all(),
                                   gradients.data(), gradient.data<T>(), nullptr, 1);
     }
@@ -138,7 +136,7 @@ public:
           loop_(loop),
           reduce_(reduce) {}
 
-    std::string name() const override { return reduce_.reducer->name; }
+    std::string name() const override { return std::string(reduce_.reducer->name); }
 
     void backward(Sweep& sweep, const Array& gradient) override {
         const Reducer<T>& reducer = *reduce_.reducer;

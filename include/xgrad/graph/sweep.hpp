@@ -37,6 +37,9 @@ public:
             }
             after(running_);
             if (!entry.wanted && !keeps_gradients()) {
+                if (entry.gradient.set && node.shape.empty() && !spare_) {
+                    spare_ = std::move(entry.gradient.array);
+                }
                 entry.gradient = {};
             }
             if (kind() != Goal::Kind::targets) {
@@ -83,16 +86,34 @@ public:
         }
     }
 
-    /// The sink of an input of rank 0.
+    /// The same for inputs of rank 0. Those that need no gradient get `discarded`.
     template <class T, class Device>
-    T* scalar_sink(std::size_t position) {
-        if (modes.detecting) {
-            return detour<T, Device>(position).data;
+    void scalar_sinks(std::span<T*> sinks, T* discarded) {
+        const std::uint32_t* const edges = edges_of(running_);
+        for (std::size_t i = 0; i < sinks.size(); ++i) {
+            if (edges[i] == none) {
+                sinks[i] = discarded;
+                continue;
+            }
+            Entry& entry = entries[edges[i]];
+            Gradient& buffer = entry.buffer();
+            if (entry.is_view || modes.detecting) {
+                sinks[i] = irregular_scalar_sink<T, Device>(i);
+                continue;
+            }
+            if (!buffer.array && spare_ && spare_->dtype == dtype_of<T> &&
+                spare_->home == Home::pool && entry.leaf_gradient == nullptr) {
+                buffer.array = std::move(spare_);
+            }
+            if (!buffer.array || !buffer.array->writable()) {
+                sinks[i] = irregular_scalar_sink<T, Device>(i);
+                continue;
+            }
+            sinks[i] = buffer.array->data<T>();
+            if (!std::exchange(buffer.set, true)) {
+                *sinks[i] = 0;
+            }
         }
-        const Place place = locate(position);
-        const Gradient& buffer = buffer_of(place);
-        return buffer.set && buffer.array->writable() ? buffer.array->data<T>() + place.offset
-                                                      : open<T, Device>(place).data;
     }
 
     /// A sink that overlaps no other of this node's: row-major, or if `matrices`, as BLAS takes it.
@@ -108,6 +129,15 @@ public:
             return detour<T, Device>(position);
         }
         return open<T, Device>(place);
+    }
+
+    /// Where single rows of an input's gradient go if it is a sparse leaf; otherwise null.
+    SparseRows* sparse_sink(std::size_t position) const {
+        if (!needs(position) || modes.detecting) {
+            return nullptr;
+        }
+        const Entry& entry = entries[input(running_, position)];
+        return entry.leaf_gradient != nullptr ? as_leaf(entry.node.get())->sparse.get() : nullptr;
     }
 
     /// Hands a finished row-major gradient to an input.
@@ -147,6 +177,12 @@ private:
         visit_all([](std::uint32_t /*entry*/) {});
     }
 
+    template <class T, class Device>
+    [[gnu::noinline]] T* irregular_scalar_sink(std::size_t position) {
+        return (modes.detecting ? detour<T, Device>(position) : open<T, Device>(locate(position)))
+            .data;
+    }
+
     bool has_needed_input(const Node& node) const {
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
             if (needs(i)) {
@@ -158,8 +194,7 @@ private:
 
     /// Follows views down for as long as the place stays expressible by strides.
     Place descend(Place place) const {
-        while (entries[place.entry].node->role == Node::Role::view &&
-               !entries[place.entry].wanted) {
+        while (entries[place.entry].is_view) {
             const Layout& map = static_cast<const View&>(*entries[place.entry].node).map;
             if (place.layout != nullptr && !map.dense) {
                 break;
@@ -170,17 +205,9 @@ private:
         return place;
     }
 
-    Place locate(std::size_t position) const {
-        const std::uint32_t entry = input(running_, position);
-        return entries[entry].node->role == Node::Role::view ? descend({entry}) : Place{entry};
-    }
+    Place locate(std::size_t position) const { return descend({input(running_, position)}); }
 
-    Gradient& buffer_of(const Place& place) {
-        Entry& entry = entries[place.entry];
-        return entry.wanted && kind() == Goal::Kind::leaves
-                   ? static_cast<Leaf&>(*entry.node).gradient
-                   : entry.gradient;
-    }
+    Gradient& buffer_of(const Place& place) { return entries[place.entry].buffer(); }
 
     /// Whether `size` elements in order are the whole of a buffer that nothing was added to yet.
     bool is_first_write(const Place& place, Index size) {
@@ -233,6 +260,7 @@ private:
 
     std::uint32_t running_ = 0;
     PoolVector<Detour> detours_;
+    ArrayRef spare_;  // of rank 0: the gradient of a node that has run, for the next to take
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -11,23 +11,29 @@ template <class A, class Result>
 concept DataFor =
     XtensorExpression<A> || LazyOf<A, Result> || std::same_as<std::remove_cvref_t<A>, Result>;
 
-/// A snapshot of a Tensor, or of a Var and its node. Frozen leaves give no node.
+/// The value of a Tensor or Var, and the node that its gradient goes to, neither of them counted.
+/// Frozen leaves give no node.
 template <class A>
-[[gnu::noinline]] Handle handle_of(const A& a) {
-    Handle handle{ArrayRef::share(&Access::array(a))};
+Slot slot_of(const A& a) {
+    Slot slot{&Access::array(a), nullptr, 0};
     if constexpr (A::holds_var) {
-        const NodeRef& node = Access::parts(a).node;
-        const Leaf* leaf = as_leaf(node.get());
+        Node* const node = Access::parts(a).node.get();
+        const Leaf* leaf = as_leaf(node);
         if (tracer != nullptr && a.is_leaf()) [[unlikely]] {
             if (const Handle* stand_in = graph_tracer().stand_in(*leaf)) {
-                return *stand_in;
+                return {stand_in->value.get(), stand_in->node.get(), 0};
             }
         }
-        if (leaf == nullptr || leaf->requires_grad) {
-            handle.node = node;
-        }
+        slot.node = leaf == nullptr || leaf->requires_grad ? node : nullptr;
     }
-    return handle;
+    return slot;
+}
+
+/// A snapshot of the same.
+template <class A>
+[[gnu::noinline]] Handle handle_of(const A& a) {
+    const Slot slot = slot_of(a);
+    return {ArrayRef::share(slot.value), NodeRef::share(slot.node)};
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA
@@ -102,12 +108,19 @@ public:
 
     /// The sum of the gradients since `zero_grad`; zeros at first.
     Tensor<T, Device> grad() const {
-        const detail::Gradient& gradient = leaf("grad").gradient;
-        return gradient.set ? tensor(gradient.array) : zeros<T, Device>(this->shape());
+        const detail::Leaf& node = leaf("grad");
+        Tensor<T, Device> result =
+            node.gradient.set ? tensor(node.gradient.array) : zeros<T, Device>(this->shape());
+        if constexpr (!detail::IsCuda<Device>) {
+            if (node.has_sparse_rows()) {
+                node.sparse->add_to(result.mutable_data().data());
+            }
+        }
+        return result;
     }
 
     /// Resets the gradient, and keeps its memory for the next backward.
-    void zero_grad() const { leaf("zero_grad").gradient.set = false; }
+    void zero_grad() const { leaf("zero_grad").clear_gradient(); }
 
     /// Replaces the value by one of the same shape, or fills it with a number. Records nothing.
     template <class A>
@@ -121,8 +134,10 @@ public:
     template <class A>
     void set_grad(A&& gradient) const {
         detail::Leaf& node = leaf("set_grad");
-        node.gradient = {
-            detail::contiguous<T, Device>(*fitted("set_grad", std::forward<A>(gradient))), true};
+        detail::ArrayRef array =
+            detail::contiguous<T, Device>(*fitted("set_grad", std::forward<A>(gradient)));
+        node.clear_gradient();
+        node.gradient = {std::move(array), true};
     }
 
     /// A frozen leaf counts as a constant, and optimisers skip it.

@@ -6,14 +6,33 @@
 #include <xgrad/ops/index.hpp>
 #include <xgrad/seq/ragged.hpp>
 
+namespace xg::nn {
+
+struct EmbeddingOptions {
+    /// Gradients and optimiser steps touch only the rows used, as with PyTorch's SparseAdam.
+    bool sparse = false;
+};
+
+}  // namespace xg::nn
+
 namespace xg::nn::inline XGRAD_ISA {
 
 /// A table `weight[vocabulary, features]`, standard normal at first.
 template <class T, class Device = Cpu>
 class Embedding {
 public:
-    Embedding(detail::Integer vocabulary, detail::Integer features, Rng& rng)
-        : weight_(normal<T, Device>({vocabulary, features}, 0, 1, rng)) {}
+    /// `DeviceError` for a sparse table on the GPU.
+    Embedding(detail::Integer vocabulary, detail::Integer features, Rng& rng,
+              const EmbeddingOptions& options = {}) {
+        if (options.sparse && detail::IsCuda<Device>) {
+            detail::fail<DeviceError>({"Embedding: a sparse table must be on the CPU"});
+        }
+        weight_ = Var<T, Device>(normal<T, Device>({vocabulary, features}, 0, 1, rng));
+        if (options.sparse) {
+            detail::leaf_of(weight_).sparse =
+                std::make_shared<detail::SparseRows>(vocabulary, features);
+        }
+    }
 
     /// `[...]` to `[..., features]`. `IndexError` for an index outside the vocabulary.
     Var<T, Device> operator()(const Tensor<std::int64_t, Device>& indices) const {

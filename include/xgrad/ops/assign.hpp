@@ -30,9 +30,14 @@ Var<T, Device>& compound(Var<T, Device>& target, A&& operand) {
     return target = elementwise<Op>(target, std::forward<A>(operand));
 }
 
+template <class Op, Lazy Target, class A>
+Target& compound(Target& target, A&& /*operand*/) {
+    refuse_assignment<A>();
+    return target;
+}
+
 template <class Target, class A>
-concept Assignment =
-    OperatorArguments<Target, A> && Native<Target> && !Lazy<Target> && !std::is_const_v<Target>;
+concept Assignment = OperatorArguments<Target, A> && Native<Target> && !std::is_const_v<Target>;
 
 }  // namespace xg::detail::inline XGRAD_ISA
 

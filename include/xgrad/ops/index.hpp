@@ -38,6 +38,10 @@ protected:
         }
     }
 
+    bool takes_rows(const OpContext<T, Device>& c) const {
+        return resolve_axis(op_, axis_, c.input_shape(0).rank()) == 0;
+    }
+
     AxisSplit split_of(const OpContext<T, Device>& c) const {
         return {c.input_shape(0), resolve_axis(op_, axis_, c.input_shape(0).rank())};
     }
@@ -99,7 +103,12 @@ public:
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        this->scatter_add(c, c.output_grad().data(), c.input_grad(0).data());
+        if (!IsCuda<Device> && this->takes_rows(c)) {
+            c.add_to_grad_rows(0, {c.indices(1).data(), c.indices(1).size()},
+                               c.output_grad().data());
+        } else {
+            this->scatter_add(c, c.output_grad().data(), c.input_grad(0).data());
+        }
     }
 };
 

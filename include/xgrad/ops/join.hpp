@@ -102,14 +102,34 @@ struct Part : Var<T, Device> {
         : Var<T, Device>(wrap<Var<T, Device>>(capture<T, Device>(std::forward<A>(part)))) {}
 };
 
-// A braced list deduces nothing, so each element type has its own overloads. `T` is a parameter
-// only so that they are compiled when used.
-template <class T, class Device = Cpu>
-using TensorList = std::initializer_list<std::type_identity_t<Tensor<T, Device>>>;
+/// The same for a list that has no Var in it.
+template <class T, class Device>
+struct DataPart : Tensor<T, Device> {
+    template <DataFor<Tensor<T, Device>> A>
+    DataPart(A&& part) : Tensor<T, Device>(std::forward<A>(part)) {}
+};
 
-// An array loses to an initializer list, so a list without a Var gives a Tensor.
-template <class T, std::size_t count, class Device = Cpu>
-using MixedList = Part<T, Device>[count];  // NOLINT(modernize-avoid-c-arrays)
+// A braced list deduces nothing, so each element type and device has its own overloads. They are
+// templates only so that they are compiled when used. An array loses to an initializer list, so a
+// list without a Var gives a Tensor.
+// NOLINTBEGIN(bugprone-macro-parentheses,modernize-avoid-c-arrays)
+#define XGRAD_JOIN_DATA(name, stacks, Element, Device)                                        \
+    template <std::same_as<Element> T = Element>                                              \
+    auto name(std::initializer_list<std::type_identity_t<detail::DataPart<T, Device>>> parts, \
+              detail::Integer axis = 0) {                                                     \
+        return detail::join_parts<Tensor<T, Device>>(parts, axis, stacks);                    \
+    }
+#define XGRAD_JOIN_MIXED(name, stacks, T, Device)                                       \
+    XGRAD_JOIN_DATA(name, stacks, T, Device)                                            \
+    template <std::size_t count>                                                        \
+    auto name(const detail::Part<T, Device>(&parts)[count], detail::Integer axis = 0) { \
+        return detail::join_parts<Var<T, Device>>(parts, axis, stacks);                 \
+    }
+#define XGRAD_JOIN_LISTS(name, stacks, Device)     \
+    XGRAD_JOIN_MIXED(name, stacks, float, Device)  \
+    XGRAD_JOIN_MIXED(name, stacks, double, Device) \
+    XGRAD_JOIN_DATA(name, stacks, std::int64_t, Device)
+// NOLINTEND(bugprone-macro-parentheses,modernize-avoid-c-arrays)
 
 inline void require_spreadable(std::string_view op, const Shape& values, const Shape& shape) {
     if (!broadcasts_to(values, shape)) {
@@ -225,30 +245,8 @@ auto concat(const std::vector<A>& parts, detail::Integer axis = 0) {
     return detail::join_parts<A>(parts, axis, false);
 }
 
-template <std::same_as<float> T = float>
-auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
-    return detail::join_parts<Tensor<T>>(parts, axis, false);
-}
-
-template <std::same_as<double> T = double>
-auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
-    return detail::join_parts<Tensor<T>>(parts, axis, false);
-}
-
-template <std::same_as<std::int64_t> T = std::int64_t>
-auto concat(detail::TensorList<T> parts, detail::Integer axis = 0) {
-    return detail::join_parts<Tensor<T>>(parts, axis, false);
-}
-
-template <std::size_t count>
-auto concat(const detail::MixedList<float, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<float>>(parts, axis, false);
-}
-
-template <std::size_t count>
-auto concat(const detail::MixedList<double, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<double>>(parts, axis, false);
-}
+XGRAD_JOIN_LISTS(concat, false, Cpu)
+XGRAD_JOIN_LISTS(concat, false, Cuda)
 
 /// As `concat`, for arrays of one shape, along a new axis.
 template <detail::Native A>
@@ -256,30 +254,12 @@ auto stack(const std::vector<A>& parts, detail::Integer axis = 0) {
     return detail::join_parts<A>(parts, axis, true);
 }
 
-template <std::same_as<float> T = float>
-auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
-    return detail::join_parts<Tensor<T>>(parts, axis, true);
-}
+XGRAD_JOIN_LISTS(stack, true, Cpu)
+XGRAD_JOIN_LISTS(stack, true, Cuda)
 
-template <std::same_as<double> T = double>
-auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
-    return detail::join_parts<Tensor<T>>(parts, axis, true);
-}
-
-template <std::same_as<std::int64_t> T = std::int64_t>
-auto stack(detail::TensorList<T> parts, detail::Integer axis = 0) {
-    return detail::join_parts<Tensor<T>>(parts, axis, true);
-}
-
-template <std::size_t count>
-auto stack(const detail::MixedList<float, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<float>>(parts, axis, true);
-}
-
-template <std::size_t count>
-auto stack(const detail::MixedList<double, count>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<Var<double>>(parts, axis, true);
-}
+#undef XGRAD_JOIN_LISTS
+#undef XGRAD_JOIN_MIXED
+#undef XGRAD_JOIN_DATA
 
 /// A copy of `x` with `begin:end` along an axis replaced by `values`, which broadcast to that
 /// slice.

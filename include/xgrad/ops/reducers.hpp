@@ -176,7 +176,7 @@ auto reduction(A&& operand, Over over) {
     using Device = typename Common<A>::Device;
     static_assert(Real<T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
     const Reducer<T>& reducer = Kind::template on<T, Device>;
-    Reduction<T, Device, TreeOf<A>::operands, HoldsVar<A>> result(
+    Reduction<Advice<HoldsVar<A>>, T, Device, TreeOf<A>::operands, HoldsVar<A>> result(
         kernels_of<T, TreeOf<A>>, {&reducer, over.axes, over.result(operand.shape())});
     push_operand<T, Device>(result.operands, reducer.name, std::forward<A>(operand));
     return result;

@@ -45,7 +45,7 @@ public:
     void step() {
         using P = Pack<T>;
         const Options o = this->options();
-        this->update([&](History& history, const Leaf& leaf, T* values) {
+        this->update([&](History& history, Leaf& leaf, T* values) {
             T* mean = moment<T, Device>(history.moments[0], leaf.shape);
             T* mean_square = moment<T, Device>(history.moments[1], leaf.shape);
             const auto steps = static_cast<double>(++history.steps);
@@ -58,6 +58,8 @@ public:
                                     values, mean, mean_square);
                 return;
             }
+            // SparseAdam adds eps before it corrects the bias, and Adam after.
+            const double eps = leaf.sparse ? o.eps * unbias : o.eps;
             const auto rule = [=](P g, P& w, P& m, P& v) {
                 if constexpr (decoupled) {
                     w *= 1 - o.lr * o.weight_decay;
@@ -66,10 +68,9 @@ public:
                 }
                 m = flush_tiny(o.beta1 * m + (1 - o.beta1) * g);
                 v = flush_tiny(o.beta2 * v + (1 - o.beta2) * g * g);
-                w -= rate * m / (math::sqrt(v) * unbias + o.eps);
+                w -= rate * m / (math::sqrt(v) * unbias + eps);
             };
-            update_in_place(leaf.value->size(), rule, leaf.gradient.array->data<const T>(), values,
-                            mean, mean_square);
+            update_leaf(leaf, rule, values, mean, mean_square);
         });
     }
 };

@@ -7,6 +7,13 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
+/// All the elements that a sparse leaf's gradient has.
+template <class T>
+std::span<T> sparse_gradient(Leaf& leaf) {
+    const SparseRows& sparse = leaf.gather_rows<T>();
+    return {sparse.values<T>(), sparse.rows().size() * static_cast<std::size_t>(sparse.length())};
+}
+
 /// The norm of an array, also where its squares overflow, as exploding gradients' do.
 template <class T, class Device>
 double wide_norm(const Tensor<T, Device>& x) {
@@ -31,21 +38,29 @@ double clip_grad_norm(const Parameters<T, Device>& parameters, double max_norm) 
         detail::fail<NumericError>({"clip_grad_norm: max_norm must be 0 or more, got ", max_norm});
     }
     double total = 0;
-    detail::for_each_trained(parameters, [&](std::size_t position, const detail::Leaf& /*leaf*/) {
-        total = std::hypot(total, detail::wide_norm(parameters[position].grad()));
+    detail::for_each_trained(parameters, [&](std::size_t position, detail::Leaf& leaf) {
+        if (leaf.sparse) {
+            const std::span<T> rows = detail::sparse_gradient<T>(leaf);
+            total = std::hypot(total, detail::wide_norm(borrow(rows.data(), {rows.size()})));
+        } else {
+            total = std::hypot(total, detail::wide_norm(parameters[position].grad()));
+        }
     });
     const double scale = max_norm / (total + 1e-6);
     if (std::isfinite(total) && scale < 1) {
         detail::for_each_trained(parameters, [&](std::size_t /*position*/, detail::Leaf& leaf) {
-            T* gradient = detail::unshare<T, Device>(leaf.gradient.array);
+            const std::span<T> gradient =
+                leaf.sparse ? detail::sparse_gradient<T>(leaf)
+                            : std::span(detail::unshare<T, Device>(leaf.gradient.array),
+                                        leaf.value->size());
             if constexpr (detail::IsCuda<Device>) {
-                detail::cuda::Math<T>::divide(gradient, leaf.value->size(),
+                detail::cuda::Math<T>::divide(gradient.data(), std::ssize(gradient),
                                               static_cast<T>(1 / scale));
                 return;
             }
             detail::update_in_place(
-                leaf.value->size(), [scale](auto g, auto& scaled) { scaled = scale * g; }, gradient,
-                gradient);
+                std::ssize(gradient), [scale](auto g, auto& scaled) { scaled = scale * g; },
+                gradient.data(), gradient.data());
         });
     }
     return total;

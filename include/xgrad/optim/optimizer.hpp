@@ -17,23 +17,27 @@ inline void require_option(std::string_view optimizer, std::string_view name, do
     }
 }
 
-template <class T, class Device>
-Leaf& leaf_of(const Var<T, Device>& var) {
-    return *as_leaf(Access::parts(var).node.get());
-}
-
 /// Calls `f(position, leaf)` once for each leaf that is not frozen and has received a gradient
-/// since `zero_grad`, however many names it has.
+/// since `zero_grad`.
 template <class T, class Device, class F>
 void for_each_trained(const Parameters<T, Device>& parameters, F f) {
-    for (auto entry = parameters.begin(); entry != parameters.end(); ++entry) {
-        Leaf& leaf = leaf_of(entry->var);
-        const auto is_same = [&](const auto& other) { return &leaf_of(other.var) == &leaf; };
-        if (leaf.requires_grad && leaf.gradient.set &&
-            std::none_of(parameters.begin(), entry, is_same)) {
-            f(static_cast<std::size_t>(entry - parameters.begin()), leaf);
+    for_each_leaf(parameters, [&](std::size_t position, Leaf& leaf) {
+        if (leaf.requires_grad && leaf.has_gradient()) {
+            f(position, leaf);
         }
+    });
+}
+
+/// Runs `rule(gradient, arrays...)` on the packs of a leaf; for a sparse one, in the rows used.
+template <class T, class Rule, std::same_as<T>... U>
+void update_leaf(Leaf& leaf, const Rule& rule, T* values, U*... moments) {
+    if (!leaf.sparse) {
+        update_in_place(leaf.value->size(), rule, leaf.gradient.array->data<const T>(), values,
+                        moments...);
+        return;
     }
+    const SparseRows& sparse = leaf.gather_rows<T>();
+    update_rows(sparse.rows(), sparse.length(), rule, sparse.values<const T>(), values, moments...);
 }
 
 /// The elements of an array that is about to be written, copied first if anyone else holds it.

@@ -36,31 +36,29 @@ public:
         const auto decayed = [o](P g, P w) {
             return o.weight_decay == 0 ? g : g + o.weight_decay * w;
         };
-        this->update([&](detail::History& history, const detail::Leaf& leaf, T* values) {
-            const T* gradient = leaf.gradient.array->data<const T>();
+        this->update([&](detail::History& history, detail::Leaf& leaf, T* values) {
             T* velocity = o.momentum != 0
                               ? detail::moment<T, Device>(history.moments[0], leaf.shape)
                               : nullptr;
             ++history.steps;
             if constexpr (detail::IsCuda<Device>) {
                 detail::cuda::Math<T>::sgd({o.lr, o.momentum, o.weight_decay, o.nesterov},
-                                           leaf.value->size(), gradient, values, velocity);
+                                           leaf.value->size(), leaf.gradient.array->data<const T>(),
+                                           values, velocity);
                 return;
             }
             if (o.momentum == 0) {
-                detail::update_in_place(
-                    leaf.value->size(), [=](P g, P& w) { w -= o.lr * decayed(g, w); }, gradient,
-                    values);
+                detail::update_leaf(leaf, [=](P g, P& w) { w -= o.lr * decayed(g, w); }, values);
                 return;
             }
-            detail::update_in_place(
-                leaf.value->size(),
+            detail::update_leaf(
+                leaf,
                 [=](P g, P& w, P& v) {
                     g = decayed(g, w);
                     v = detail::flush_tiny(o.momentum * v + g);
                     w -= o.lr * (o.nesterov ? g + o.momentum * v : v);
                 },
-                gradient, values, velocity);
+                values, velocity);
         });
     }
 };

@@ -1,0 +1,80 @@
+// The workloads that are made of statements and products. Those without a header of their own:
+//   logsumexp   of a vector; its length
+//   rosenbrock  written with slices; the number of variables
+//   scalar      a loop of one scalar statement; the number of rounds
+//   sparse      an Adam step of an Embedding; vocabulary x features x rows used
+//   dense       the same without `sparse`
+#include "chain.hpp"
+#include "logistic.hpp"
+#include "mlp.hpp"
+
+namespace {
+
+void logsumexp(benchmark::State& state, const bench::Sizes& sizes) {
+    const xg::Var<double> x(bench::fill<double>(sizes, 1));
+    bench::time_training(state, [&] {
+        x.zero_grad();
+        return xg::backward(xg::logsumexp(x)).item();
+    });
+}
+
+void rosenbrock(benchmark::State& state, const bench::Sizes& sizes) {
+    const xg::Var<double> x(bench::fill<double>(sizes, 1));
+    bench::time_training(state, [&] {
+        x.zero_grad();
+        const xg::Var<double> head = xg::slice(x, 0, xg::none, -1);
+        const xg::Var<double> tail = xg::slice(x, 0, 1, xg::none);
+        return xg::backward(
+                   xg::sum(100 * xg::square(tail - xg::square(head)) + xg::square(1 - head)))
+            .item();
+    });
+}
+
+void scalar(benchmark::State& state, const bench::Sizes& sizes) {
+    const xg::Var<double> a(0.5);
+    const xg::Var<double> b(0.3);
+    const xg::Var<double> start(1.0);
+    const xg::Parameters<double> leaves{a, b, start};
+    bench::time_training(state, [&] {
+        leaves.zero_grad();
+        xg::Var<double> y = start;
+        for (std::int64_t i = 0; i < sizes[0]; ++i) {
+            y = y * a + xg::sin(y) * b + 0.1;
+        }
+        return xg::backward(y).item();
+    });
+}
+
+/// Every step takes other rows. It reports the first step's loss.
+template <bool sparse>
+void embedding(benchmark::State& state, const bench::Sizes& sizes) {
+    xg::Rng rng;
+    const xg::nn::Embedding<float> table(sizes[0], sizes[1], rng, {.sparse = sparse});
+    table.parameters()[0].set_value(bench::fill<float>({sizes[1]}, 1) +
+                                    xg::zeros<float>({sizes[0], 1}));
+    xg::optim::Adam<float> opt(table.parameters());
+    xg::Indices ids = xg::zeros<std::int64_t>({sizes[2]});
+    std::int64_t row = 0;
+    std::optional<float> first;
+    bench::time_training(state, [&] {
+        for (std::int64_t& id : ids.mutable_data()) {
+            id = row = (row + 7919) % sizes[0];
+        }
+        opt.zero_grad();
+        const float loss = xg::backward(xg::mean(xg::square(table(ids) - 1))).item();
+        opt.step();
+        return *(first = first.value_or(loss));
+    });
+}
+
+const bench::Offer statements{
+    {"chain", bench::Chain::default_sizes, bench::time_model<bench::Chain>},
+    {"logsumexp", {16384}, logsumexp},
+    {"rosenbrock", {32}, rosenbrock},
+    {"logistic", bench::Logistic::default_sizes, bench::time_model<bench::Logistic>},
+    {"mlp", bench::Mlp::default_sizes, bench::time_model<bench::Mlp>},
+    {"scalar", {1000}, scalar},
+    {"sparse", {1000000, 64, 512}, embedding<true>},
+    {"dense", {1000000, 64, 512}, embedding<false>}};
+
+}  // namespace

@@ -1,0 +1,16 @@
+# An epoch under mpirun has the loss of one process, to the rounding that 938 steps build up.
+execute_process(COMMAND ${TRAIN} --epochs 1 OUTPUT_VARIABLE alone RESULT_VARIABLE status)
+if(status EQUAL 3)
+    message("skipped: this needs dataset-fashion-mnist")
+    return()
+endif()
+execute_process(COMMAND ${LAUNCH} 2 ${TRAIN} --epochs 1 OUTPUT_VARIABLE shared COMMAND_ERROR_IS_FATAL ANY)
+message("alone:\n${alone}shared:\n${shared}")
+foreach(run alone shared)
+    string(REGEX MATCHALL "loss 0\\.[0-9]+" ${run} "${${run}}")
+    string(REPLACE "loss 0." "" ${run} "${${run}}")
+endforeach()
+math(EXPR gap "${alone} - ${shared}")  # an error if several ranks reported
+if(gap GREATER 20 OR gap LESS -20)
+    message(FATAL_ERROR "the losses differ by more than 0.002")
+endif()
