@@ -3,6 +3,10 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
+# The release of clang and its tools, and what it needs to parse Debian 12's xtensor.
+# shellcheck disable=SC2034 # the scripts use them
+llvm=19 clang_flags=(-fno-relaxed-template-template-args -Wno-deprecated)
+
 say() { echo "xgrad: $*" >&2; }
 
 # XGRAD_USE_CONDA=1 takes the conda-forge route on Debian and Ubuntu too.

@@ -105,6 +105,8 @@ TEST_CASE("minimize says when it did not converge, and refuses a bad start") {
     CHECK_FALSE(minimum([](const auto& x) { return xg::sum(x); }, {1}).converged);
     CHECK_FALSE(minimum([](const auto& x) { return -xg::sum(x * x); }, {1}).converged);
     CHECK_FALSE(
+        minimum([](const auto& x) { return xg::sum(xg::log(xg::abs(x - 3))); }, {1}).converged);
+    CHECK_FALSE(
         minimum([](const auto& x) { return xg::sum(xg::where(x > 1, x, qnan)); }, {2}).converged);
 
     CHECK_ERROR(NumericError, "the value at the start is NaN",

@@ -18,6 +18,20 @@ public:
     using Value = std::variant<std::int64_t, double, std::string, std::vector<std::int64_t>,
                                std::vector<double>, std::vector<std::string>>;
 
+    State() = default;
+    // In libstdc++ 12, a variant of these types crashes if its copy constructor throws.
+    State(const State& other) {
+        for (const auto& entry : other.entries_) {
+            std::visit([&](auto copy) { entries_[entry.first] = std::move(copy); }, entry.second);
+        }
+    }
+    State(State&&) noexcept = default;
+    State& operator=(State other) noexcept {
+        entries_ = std::move(other.entries_);
+        return *this;
+    }
+    ~State() = default;
+
     /// Adds or replaces an entry. Integers are kept as std::int64_t and reals as double.
     template <class V>
     State& set(const std::string& name, const V& value) {

@@ -149,7 +149,7 @@ template <class T, class Device = Cpu>
         Writer<T> writer(target, tiling, fold_of<Adding, T>);
         for (Index begin = 0; begin < size; begin += tiling.length) {
             const Index count = std::min(tiling.length, size - begin);
-            writer.take(values + begin, {begin, count, count});
+            writer.take(values + begin, {begin, count, round_up_to_packs<T>(count)});
         }
         writer.finish();
     }

@@ -16,7 +16,8 @@ inline std::string constant_tensor(std::size_t step) {
 
 template <class Json>
 Json json_node(const Step& step) {
-    Json node{{"op", step.op}, {"dtype", dtype_name(step.dtype)}, {"inputs", step.inputs}};
+    Json node =
+        Json::object({{"op", step.op}, {"dtype", dtype_name(step.dtype)}, {"inputs", step.inputs}});
     if (step.outputs != 1) {
         node["outputs"] = step.outputs;
     }
@@ -30,33 +31,36 @@ template <class T, class Device, class Json = JsonFor<T>>
 Contents function_contents(const Graph& graph, const Parameters<T, Device>& parameters,
                            const Metadata& metadata) {
     Contents contents = contents_of(parameters, metadata);
-    Json json{{"version", function_format_version},
-              {"dtype", dtype_name(graph.dtype)},
-              {"arguments", Json::array()},
-              {"parameters", Json::array()},
-              {"nodes", Json::array()},
-              {"output", graph.output}};
+    Json json = Json::object({{"version", function_format_version},
+                              {"dtype", dtype_name(graph.dtype)},
+                              {"arguments", Json::array()},
+                              {"parameters", Json::array()},
+                              {"nodes", Json::array()},
+                              {"output", graph.output}});
     for (const Argument& argument : graph.arguments) {
-        json["arguments"].push_back({{"name", argument.name},
-                                     {"dtype", dtype_name(graph.dtype_of(argument))},
-                                     {"shape", json_of<Json>(argument.shape)},
-                                     {"sizes", argument.sizes}});
+        json["arguments"].items.push_back(
+            Json::object({{"name", argument.name},
+                          {"dtype", dtype_name(graph.dtype_of(argument))},
+                          {"shape", argument.shape},
+                          {"sizes", argument.sizes}}));
         if (argument.is_ragged) {
-            json["arguments"].back()["ragged"] = true;
+            json["arguments"].items.back()["ragged"] = true;
         }
     }
     const std::vector<std::size_t> firsts = first_positions(parameters);
     for (const auto& [name, var] : parameters) {
-        const std::size_t position = json["parameters"].size();
-        json["parameters"].push_back(firsts[position] == position
-                                         ? Json{{"name", name}, {"frozen", !var.requires_grad()}}
-                                         : Json{{"name", name}, {"same_as", firsts[position]}});
+        const std::size_t position = json["parameters"].items.size();
+        json["parameters"].items.push_back(
+            firsts[position] == position
+                ? Json::object({{"name", name}, {"frozen", !var.requires_grad()}})
+                : Json::object({{"name", name}, {"same_as", firsts[position]}}));
     }
     for (const Step& step : graph.steps) {
         if (step.constant) {
-            contents.arrays.emplace_back(constant_tensor(json["nodes"].size()), step.constant);
+            contents.arrays.emplace_back(constant_tensor(json["nodes"].items.size()),
+                                         step.constant);
         }
-        json["nodes"].push_back(json_node<Json>(step));
+        json["nodes"].items.push_back(json_node<Json>(step));
     }
     contents.metadata[function_key] = dump_json(json);
     return contents;

@@ -54,10 +54,11 @@ Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
         }
         ++history;
     }
-    contents.metadata[optimizer_key] = dump_json(Json{{"version", optimizer_format_version},
-                                                      {"name", O::name},
-                                                      {"options", json_of<Json>(options)},
-                                                      {"steps", steps}});
+    contents.metadata[optimizer_key] =
+        dump_json(Json::object({{"version", optimizer_format_version},
+                                {"name", O::name},
+                                {"options", json_of<Json>(options)},
+                                {"steps", steps}}));
     return contents;
 }
 

@@ -83,7 +83,7 @@ struct TensorTable {
             .for_each_member([&](const std::string& name, const Field<Json>& field) {
                 if (name != "__metadata__") {
                     entries.emplace(name, entry_of(name, field, 8 + length));
-                } else if (!field.json().is_null()) {
+                } else if (!field.is(JsonKind::null)) {
                     field.for_each_member(
                         [&](const auto& key, const auto& value) { metadata[key] = value.text(); });
                 }
@@ -175,10 +175,10 @@ void write_safetensors(const Sink& sink, Contents contents) {
             fail<FormatError>({"no tensor may be named __metadata__"});
         }
         const Index begin = std::exchange(position, position + array->size() * width(*array));
-        header[name] = {
-            {"dtype", join({array->dtype == Dtype::int64 ? "I" : "F", 8 * width(*array)})},
-            {"shape", json_of<Json>(array->shape())},
-            {"data_offsets", Json::array({begin, position})}};
+        header[name] = Json::object(
+            {{"dtype", join({array->dtype == Dtype::int64 ? "I" : "F", 8 * width(*array)})},
+             {"shape", array->shape()},
+             {"data_offsets", std::array{begin, position}}});
     }
     if (!contents.metadata.empty()) {
         header["__metadata__"] = contents.metadata;

@@ -19,7 +19,7 @@ Json json_of_entry(const V& value) {
     } else {
         Json items = Json::array();
         for (const auto& item : value) {
-            items.push_back(json_of_entry<Json>(item));
+            items.items.push_back(json_of_entry<Json>(item));
         }
         return items;
     }
@@ -37,10 +37,10 @@ Json json_of(const State& state) {
 
 template <class Json>
 double real_of(const Field<Json>& field) {
-    if (field.json().is_number()) {
-        return field.json().template get<double>();
+    if (field.is(JsonKind::integer) || field.is(JsonKind::real)) {
+        return field.json().real;
     }
-    field.require(field.json().is_object(), "a number");
+    field.require(field.is(JsonKind::object), "a number");
     const std::string& name = field["real"].text();
     field["real"].require(name == "nan" || name == "inf" || name == "-inf", "nan, inf or -inf");
     constexpr double infinity = std::numeric_limits<double>::infinity();
@@ -51,17 +51,17 @@ template <class Json>
 State state_of(const Field<Json>& object) {
     State state;
     object.for_each_member([&](const std::string& name, const Field<Json>& entry) {
-        const bool many = entry.json().is_array();
-        const auto items = many ? entry.items(entry.json().size()) : std::vector{entry};
+        const bool many = entry.is(JsonKind::array);
+        const auto items = many ? entry.items(entry.json().items.size()) : std::vector{entry};
         const auto set = [&](auto read) {
             std::vector<decltype(read(entry))> values(items.size());
             std::transform(items.begin(), items.end(), values.begin(), read);
             many ? state.set(name, values) : state.set(name, values[0]);
         };
         if (std::all_of(items.begin(), items.end(),
-                        [](const auto& item) { return item.json().is_number_integer(); })) {
+                        [](const auto& item) { return item.is(JsonKind::integer); })) {
             set([](const auto& item) { return item.integer(std::numeric_limits<Index>::min()); });
-        } else if (items[0].json().is_string()) {
+        } else if (items[0].is(JsonKind::text)) {
             set([](const auto& item) { return item.text(); });
         } else {
             set(real_of<Json>);
