@@ -1,153 +1,250 @@
-"""Times xgrad beside its peers on one pinned core, and prints the ratios.
+"""Times xgrad beside its peers, checks that their losses agree, and prints tables of ratios.
 
-A ratio is the fastest peer's median time over xgrad's. Contestants take turns for several rounds,
-so that a noisy spell of the machine falls on all of them. scripts/compare sets up and runs this.
+Given workloads, it compares just those. Given none, it measures everything, which takes some ten
+minutes, and rewrites the tables of docs/performance.md and the chart docs/speed.svg.
 """
 
 import argparse
-import json
 import math
 import os
+import platform
 import re
-import statistics
-import subprocess
 import sys
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 
-Sample = tuple[float, float]  # microseconds, loss
-Contestant = Callable[[], Sample]
+import chart
+import compile_time
+import contest
+from contest import Contestant, Sample, hold, program
+from workloads import AGAINST_CPP, AGAINST_PYTHON, NAMES, least_work
 
-PEERS = ["torch", "torch.compile", "jax"]
-# Each workload's program in bench/ with its arguments, and its default sizes.
-AGAINST_PYTHON = {
-    "chain": ("chain", ""),
-    "logsumexp": ("logsumexp", ""),
-    "rosenbrock": ("rosenbrock", ""),
-    "logistic": ("logistic", ""),
-    "mlp": ("mlp", ""),
-    "gru_small": ("gru gru", "100x1x8x32"),
-    "gru": ("gru gru", ""),
-    "gru_large": ("gru gru", "32x64x256x512"),
-    "ragged": ("gru ragged", ""),
-}
-# Its program, its peer's name, and the peer's program.
-AGAINST_CPP = {
-    "scalar": ("scalar", "ADOL-C", "scalar_adolc"),
-    "ode": ("fit ode", "Jet", "ode_jet"),
-    "hvp": ("fit hvp", "one gradient", "logistic"),
-    "loaded_chain": ("loaded chain", "compiled", "chain"),
-    "loaded_mlp": ("loaded mlp", "compiled", "mlp"),
-}
-WORKLOADS = [*AGAINST_PYTHON, "epoch", *AGAINST_CPP]
+ROOT = Path(__file__).resolve().parents[1]
+PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
+ODD_SIZES = ["chain:349525x3", "gru:50x24x40x100"]
+THREADED = ["chain", "mlp", "gru", "gru_large", "ragged"]
+SECTIONS = ["machine", "peers", "threads", "growth", "flags", "compiling"]
+
+Row = list[str]
 
 
-def output_of(command: list[str | Path]) -> str:
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    if run.returncode != 0:
-        sys.exit(run.stderr.strip() or f"{command[0]} failed")
-    return run.stdout
+def table(header: Row, rows: Iterable[Row]) -> str:
+    """Prints each row as it comes, and returns them all as Markdown."""
+    lines = []
+    for row in (row for part in ([header, ["---"] * len(header)], rows) for row in part):
+        lines.append(f"| {' | '.join(row)} |")
+        print(lines[-1], flush=True)
+    print()
+    return "\n".join(lines)
 
 
-def binary(build: Path, command: str, sizes: str) -> Contestant:
-    program, *arguments = f"bench_{command} {sizes}".split()
-
-    def run() -> Sample:
-        flags = ["--benchmark_format=json", "--benchmark_repetitions=15"]
-        flags += ["--benchmark_min_time=0.02", "--benchmark_report_aggregates_only=true"]
-        rows = json.loads(output_of([build / "bench" / program, *arguments, *flags]))["benchmarks"]
-        median = next(row for row in rows if row["aggregate_name"] == "median")
-        return median["real_time"], median["loss"]
-
-    return run
+def duration(us: float) -> str:
+    scale, unit = (1, "µs") if us < 999.5 else (1e3, "ms") if us < 999.5e3 else (1e6, "s")
+    return f"{us / scale:.3g} {unit}"
 
 
-def python_peers(names: list[str], spec: str) -> dict[str, Contestant]:
-    import peers
-
-    def timed(step: peers.Step) -> Contestant:
-        return lambda: (peers.median_us(step, 0.3), float(step()))
-
-    return {name: timed(step) for name in names if (step := peers.make_step(name, spec))}
+def against(value: float, target: float | None, at_least: bool = True) -> str:
+    """A figure, in bold if it misses its target."""
+    met = target is None or (value >= target if at_least else value <= target)
+    return f"{value:.3g}" if met else f"**{value:.3g}**"
 
 
-def epoch_contestants(build: Path, data: Path) -> dict[str, Contestant]:
-    import fashion_peer
+class Comparison:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.bench: Path = options.build / "bench/xgrad_bench"
+        self.bars: list[tuple[str, float]] = []
 
-    def ours() -> Sample:
-        text = output_of([build / "examples/fashion_mnist", "--data", data, "--epochs", "1"])
-        loss, seconds = re.findall(r"epoch 1: loss (\S+), (\S+) s", text)[0]
-        return float(seconds) * 1e6, float(loss)
+    def field(self, spec: str) -> tuple[dict[str, Contestant], str, float | None]:
+        """A workload's contestants, description and target."""
+        name, _, text = spec.partition(":")
+        sizes = tuple(map(int, text.split("x"))) if text else ()
+        if name == "epoch":
+            field = contest.epoch(self.options.build, self.options.data)
+            return field, "Fashion-MNIST with Adam", 2
+        if name in AGAINST_CPP:
+            what, peer, theirs, target = AGAINST_CPP[name]
+            repeats = 1 if name == "sparse" else 9  # each makes a table of its own
+            field = {"xgrad": program(self.bench, name, sizes, repeats)}
+            return field | {peer: program(self.bench, theirs, sizes, repeats)}, what, target
+        workload = AGAINST_PYTHON[name]
+        sizes = sizes or workload.sizes
+        if len(sizes) != len(workload.sizes):
+            sys.exit(f"{name} takes {len(workload.sizes)} sizes joined by x")
+        field = {"xgrad": program(self.bench, workload.program, sizes, 5)}
+        field |= contest.python_peers(self.options.peers.split(","), spec)
+        if self.options.threads == 1:
+            field["limit"] = program(self.bench, *least_work(name, sizes), 3)
+        return field, workload.what, workload.target
 
-    def theirs() -> Sample:
-        start = time.perf_counter()
-        loss = epoch()
-        return (time.perf_counter() - start) * 1e6, loss
+    def peer_row(self, spec: str) -> Row:
+        field, what, target = self.field(spec)
+        results = hold(field, self.options.rounds)
+        ours, limit = results.pop("xgrad"), results.pop("limit", None)
+        if not results:
+            sys.exit(f"none of the peers given has {spec}")
+        # An epoch starts from each library's own random weights and order.
+        tolerance = 0.05 if spec == "epoch" else 1e-5
+        for name, theirs in results.items():
+            if not math.isclose(theirs["loss"], ours["loss"], rel_tol=tolerance):
+                sys.exit(f"{spec}: the loss is {ours['loss']}, but {theirs['loss']} in {name}")
+        best = min(results, key=lambda name: results[name]["us"])
+        peer, ratio = PEERS.get(best, best), results[best]["us"] / ours["us"]
+        if not peer.startswith("xgrad"):
+            self.bars.append((f"{spec} ({peer})", ratio))
+        target = target if self.options.threads == 1 else None
+        share = 100 * limit["us"] / ours["us"] if limit else None
+        return [
+            f"`{spec}`",
+            "other sizes" if ":" in spec else what,
+            duration(ours["us"]),
+            f"{peer}, {duration(results[best]['us'])}",
+            against(ratio, target),
+            f"{target or ''}",
+            "" if share is None else f"{share:.0f}%",
+        ]
 
-    epoch = fashion_peer.make_epoch(data)
-    return {"xgrad": ours, "torch": theirs}
+    def peers(self) -> str:
+        specs = self.options.workloads or [*AGAINST_PYTHON, *ODD_SIZES, "epoch", *AGAINST_CPP]
+        header = ["workload", "what", "xgrad", "fastest peer", "ratio", "target", "of the limit"]
+        return table(header, map(self.peer_row, specs))
+
+    def machine(self) -> str:
+        cpus = Path("/proc/cpuinfo")
+        facts = dict(re.findall(r"(.+?)\t+: (.*)", cpus.read_text())) if cpus.exists() else {}
+        cpu = facts.get("model name", platform.machine())
+        if "cpu family" in facts:
+            cpu += f" (family {facts['cpu family']}, model {facts['model']})"
+        info = contest.output_of([self.options.build / "examples/build_info"]).splitlines()
+        compiler = contest.output_of([os.environ.get("CXX", "g++"), "--version"]).splitlines()[0]
+        rows = [["CPU", f"{cpu}, {os.cpu_count()} cores"], *(s.split(": ") for s in info[1:3])]
+        rows.append(["compiler", f"{compiler}, `-O2 -march=native -fopenmp`"])
+        rows.append(["peers", f"JAX {version('jax')}, PyTorch {version('torch')}"])
+        return table(["measured on", ""], rows)
+
+    def threads(self) -> str:
+        cores = os.cpu_count() if not contest.CORES else len(contest.CORES)
+
+        def on(count: int, run: Contestant) -> Contestant:
+            def pinned() -> Sample:
+                contest.use_cores(count)
+                sample = run()
+                contest.use_cores(1)
+                return sample
+
+            return pinned
+
+        def rows() -> Iterator[Row]:
+            # Peers size their thread pools once, so those on all cores need a process of their own.
+            contest.use_cores(cores or 1)
+            command = [sys.executable, "-B", __file__, f"--threads={cores}", *THREADED]
+            command += [f"--{key}={getattr(self.options, key)}" for key in ("build", "peers")]
+            lines = contest.output_of([*command, "--rounds=3"]).splitlines()
+            contest.use_cores(1)
+            for name, line in zip(THREADED, lines[2:], strict=False):
+                run = program(self.bench, AGAINST_PYTHON[name].program, AGAINST_PYTHON[name].sizes)
+                times = hold({"one": run, "two": on(2, run)}, self.options.rounds)
+                gain = times["one"]["us"] / times["two"]["us"]
+                target = 1.6 if name in ("chain", "gru_large") else None
+                yield [f"`{name}`", against(gain, target), *line.split(" | ")[2:5]]
+
+        header = ["workload", "two threads against one", f"xgrad on {cores} cores"]
+        return table([*header, "fastest peer", "ratio"], rows())
+
+    def growth(self) -> str:
+        def rows() -> Iterator[Row]:
+            for name, workload in AGAINST_PYTHON.items():
+                sizes = workload.larger
+                field = {
+                    "small": program(self.bench, workload.program, sizes, 1),
+                    "large": program(self.bench, workload.program, (10 * sizes[0], *sizes[1:]), 1),
+                }
+                small, large = hold(field, min(3, self.options.rounds)).values()
+                usual = program(self.bench, workload.program, workload.sizes, 1)()
+                yield [
+                    f"`{name}`",
+                    f"{usual['transient'] / 1e3:,.0f} kB",
+                    against(usual["allocations"], 0, at_least=False),
+                    "x".join(map(str, sizes)),
+                    *(against(large[k] / small[k], 12, at_least=False) for k in ("us", "peak")),
+                ]
+
+        header = ["workload", "working memory", "allocations", "tenfold from", "time", "memory"]
+        return table(header, rows())
+
+    def flags(self) -> str:
+        builds = {"avx2": "`-march=x86-64-v3`", "sse2": "no `-march`", "debug": "`-O0`"}
+        paths = {key: Path(f"{self.bench}_{key}") for key in builds}
+        paths = {"native": self.bench} | {key: path for key, path in paths.items() if path.exists()}
+
+        def rows() -> Iterator[Row]:
+            for name in ("chain", "logsumexp", "rosenbrock", "mlp", "gru_small", "gru"):
+                arguments = AGAINST_PYTHON[name].program, AGAINST_PYTHON[name].sizes
+                field = {key: program(path, *arguments, 1) for key, path in paths.items()}
+                native, *others = hold(field, min(3, self.options.rounds)).values()
+                yield [f"`{name}`", *(f"{other['us'] / native['us']:,.1f}" for other in others)]
+
+        return table(["workload", *(builds[key] for key in paths if key in builds)], rows())
+
+    def compiling(self) -> str:
+        seconds = compile_time.measure(min(3, self.options.rounds))
+        quarter = seconds["libtorch"] / 4
+        rows: list[tuple[str, str, float | None]] = [
+            ("the README's curve fit, without its printing", "xgrad", quarter),
+            ("the same, after a precompiled `<xgrad/xgrad.hpp>`", "precompiled", None),
+            ("the same in libtorch", "libtorch", None),
+            ("each further statement of five ops", "statement", 0.15),
+        ]
+        return table(
+            ["compiling", "seconds", "target"],
+            (
+                [what, against(seconds[key], target, False), f"{target:.2g}" if target else ""]
+                for what, key, target in rows
+            ),
+        )
 
 
-def contestants(spec: str, options: argparse.Namespace) -> dict[str, Contestant]:
-    name, _, sizes = spec.partition(":")
-    if name == "epoch":
-        return epoch_contestants(options.build, options.data)
-    if name in AGAINST_CPP:
-        ours, peer, theirs = AGAINST_CPP[name]
-        return {
-            "xgrad": binary(options.build, ours, sizes),
-            peer: binary(options.build, theirs, sizes),
-        }
-    ours, default = AGAINST_PYTHON[name]
-    others = python_peers(options.peers.split(","), spec)
-    return {"xgrad": binary(options.build, ours, sizes or default)} | others
+def write_section(page: Path, name: str, content: str) -> None:
+    before, rest = page.read_text().split(f"<!-- {name} -->\n")
+    page.write_text(f"{before}<!-- {name} -->\n{content}\n{rest[rest.index('<!-- end -->') :]}")
 
 
-def compare(spec: str, options: argparse.Namespace) -> bool:
-    """Prints a workload's row, and returns whether the losses agree."""
-    field = contestants(spec, options)
-    rounds = [{name: run() for name, run in field.items()} for _ in range(options.rounds)]
-    times = {name: statistics.median(r[name][0] for r in rounds) for name in field}
-    losses = {name: rounds[0][name][1] for name in field}
-    ours = times.pop("xgrad")
-    # An epoch starts from each library's own random weights and order.
-    tolerance = 0.05 if spec == "epoch" else 1e-5
-    agree = all(math.isclose(loss, losses["xgrad"], rel_tol=tolerance) for loss in losses.values())
-    others = ", ".join(f"{name} {us:,.1f}" for name, us in times.items())
-    ratio = (
-        f"{min(times.values(), default=math.nan) / ours:.2f}"
-        if agree
-        else f"LOSSES DIFFER: {losses}"
-    )
-    print(f"| {spec} | {losses['xgrad']:.8g} | {ours:,.2f} | {others} | {ratio} |", flush=True)
-    return agree
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"NAME[:SIZExSIZE...], of {', '.join(NAMES)}")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/bench")
+    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--peers", default=",".join(PEERS))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--threads", type=int, default=1, help="for the workloads given")
+    parser.add_argument("--only", choices=SECTIONS, action="append", help="measure this table")
+    options = parser.parse_args()
+    for spec in options.workloads:
+        if not re.fullmatch(rf"({'|'.join(NAMES)})(:[1-9]\d*(x[1-9]\d*)*)?", spec):
+            parser.error(f"{spec} is not NAME[:SIZExSIZE...] with one of {', '.join(NAMES)}")
+    if unknown := set(options.peers.split(",")) - set(PEERS):
+        parser.error(f"unknown peers {sorted(unknown)}; there are {list(PEERS)}")
+    if options.rounds < 1 or options.threads < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    if options.threads > 1 and not options.workloads:
+        parser.error("--threads needs workloads")
+    return options
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="scripts/compare", description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS, help="NAME[:SIZExSIZE...]")
-    parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build/bench")
-    parser.add_argument("--data", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
-    parser.add_argument("--peers", default=",".join(PEERS))
-    parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    if unknown := {spec.partition(":")[0] for spec in options.workloads} - set(WORKLOADS):
-        parser.error(f"unknown workloads {sorted(unknown)}; there are {WORKLOADS}")
-    if unknown := set(options.peers.split(",")) - set(PEERS):
-        parser.error(f"unknown peers {sorted(unknown)}; there are {PEERS}")
-    if options.rounds < 1:
-        parser.error("--rounds must be at least 1")
-
-    # This comes before the peers are imported, as they size their thread pools when they load.
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-
-    print(output_of([options.build / "examples/build_info"]))
-    print("| workload | loss | xgrad, µs | peers, µs | ratio |\n|---|---|---|---|---|")
-    agreed = [compare(spec, options) for spec in options.workloads]
-    sys.exit(0 if all(agreed) else 1)
+    options = parse_options()
+    contest.use_cores(options.threads)
+    comparison = Comparison(options)
+    if options.workloads:
+        comparison.peers()
+        return
+    for name in options.only or SECTIONS:
+        measure: Callable[[], str] = getattr(comparison, name)
+        write_section(ROOT / "docs/performance.md", name, measure())
+    if comparison.bars:
+        title = "The fastest peer's time over xgrad's, on one core"
+        (ROOT / "docs/speed.svg").write_text(chart.chart(title, comparison.bars))
 
 
 if __name__ == "__main__":

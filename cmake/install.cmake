@@ -12,3 +12,11 @@ install(FILES cmake/xgradConfig.cmake cmake/xgradDependencies.cmake cmake/xgradM
               ${PROJECT_BINARY_DIR}/xgradConfigVersion.cmake
         DESTINATION ${xgrad_package_dir})
 install(FILES LICENSE TYPE DOC)
+
+if(PROJECT_IS_TOP_LEVEL)
+    set(CPACK_GENERATOR TGZ)
+    set(CPACK_PACKAGE_FILE_NAME xgrad-${PROJECT_VERSION})
+    set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+    set(CPACK_SOURCE_IGNORE_FILES /build/ /[.]git/)
+    include(CPack)
+endif()

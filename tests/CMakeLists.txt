@@ -42,7 +42,12 @@ if(ZLIB_FOUND)
 endif()
 
 target_link_libraries(xgrad_tests PRIVATE test_main)
-catch_discover_tests(xgrad_tests PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
+# Each case runs alone with several threads, and all run in one process with one thread.
+catch_discover_tests(xgrad_tests PROPERTIES LABELS unit ENVIRONMENT OMP_NUM_THREADS=3
+                     SKIP_REGULAR_EXPRESSION "skipped:")
+add_test(NAME "every case, on one thread" COMMAND xgrad_tests)
+set_tests_properties("every case, on one thread" PROPERTIES
+                     ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
 
 xgrad_plugin(test_plugin function/plugin.cpp)
 xgrad_plugin(foreign_plugin function/foreign_plugin.cpp)

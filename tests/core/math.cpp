@@ -12,7 +12,7 @@ namespace {
 
 /// Special values, the floats nearest to multiples of π/2, every magnitude, and `[-range, range]`.
 template <class T>
-std::vector<T> arguments(double range) {
+std::vector<T> arguments(double range, int rounds = 20000) {
     using Limits = std::numeric_limits<T>;
     using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
     std::vector<T> x{0,
@@ -27,7 +27,7 @@ std::vector<T> arguments(double range) {
                      Limits::max(),
                      -Limits::max()};
     std::mt19937_64 random(1);
-    for (int i = 1; i < 20000; ++i) {
+    for (int i = 1; i < rounds; ++i) {
         const double unit = static_cast<double>(random()) * 0x1p-63 - 1;
         x.insert(x.end(), {static_cast<T>(i * std::numbers::pi_v<long double> / 2),
                            std::bit_cast<T>(static_cast<Bits>(random())),
@@ -41,8 +41,9 @@ using Function = std::function<xg::Tensor<T>(const xg::Tensor<T>&)>;
 
 /// The largest error in ulp. Zeros, infinities and NaNs must be exact, and a zero's sign too.
 template <class T>
-double worst_ulp(const Function<T>& f, long double (*exact)(long double), double range) {
-    const std::vector<T> x = arguments<T>(range);
+double worst_ulp(const Function<T>& f, long double (*exact)(long double), double range,
+                 int rounds) {
+    const std::vector<T> x = arguments<T>(range, rounds);
     const std::vector<T> y = f(xg::borrow(x.data(), {x.size()})).to_vector();
     double worst = 0;
     for (std::size_t i = 0; i < x.size(); ++i) {
@@ -75,37 +76,64 @@ bool is_position_independent(const Function<T>& f) {
     return true;
 }
 
-}  // namespace
+template <class T>
+struct Elementary {
+    const char* name;
+    Function<T> f;
+    long double (*exact)(long double);
+    double range;
+    double limit;
+};
 
-#define FUNCTION(name, range, limit)                                                \
-    Row {                                                                           \
-        #name, [](const xg::Tensor<T>& x) -> xg::Tensor<T> { return xg::name(x); }, \
-            [](long double x) { return std::name(x); }, range, limit                \
+// Those of two arguments are swept along the first.
+#define FUNCTION(name, range, limit, ...)                                                       \
+    Elementary<T> {                                                                             \
+        #name,                                                                                  \
+            [](const xg::Tensor<T>& x) -> xg::Tensor<T> {                                       \
+                return xg::name(x __VA_OPT__(, ) __VA_ARGS__);                                  \
+            },                                                                                  \
+            [](long double x) { return std::name(x __VA_OPT__(, ) __VA_ARGS__); }, range, limit \
     }
 
-TEMPLATE_TEST_CASE("elementary functions are accurate over their whole range", "[ulp]", float,
-                   double) {
-    using T = TestType;
-    struct Row {
-        const char* name;
-        Function<T> f;
-        long double (*exact)(long double);
-        double range;
-        double limit;
-    };
+template <class T>
+std::vector<Elementary<T>> elementary_functions() {
     const double overflow = sizeof(T) == 4 ? 110 : 750;
     const double reduced = sizeof(T) == 4 ? 9e3 : 1.1e6;
-    for (const Row& row :
-         {FUNCTION(sqrt, 10, 1), FUNCTION(floor, 10, 0), FUNCTION(exp, overflow, 2),
-          FUNCTION(expm1, 50, 3), FUNCTION(log, 10, 2), FUNCTION(log1p, 10, 3),
-          FUNCTION(sin, reduced, 4), FUNCTION(cos, reduced, 4), FUNCTION(tan, reduced, 5),
-          FUNCTION(asin, 1, 4), FUNCTION(acos, 1, 4), FUNCTION(atan, 10, 4),
-          FUNCTION(sinh, overflow, 4), FUNCTION(cosh, overflow, 4), FUNCTION(tanh, 25, 4),
-          FUNCTION(erf, 6, 4), FUNCTION(erfc, 30, 5), FUNCTION(lgamma, 10, 10)}) {
-        const double ulp = worst_ulp(row.f, row.exact, row.range);
+    return {
+        FUNCTION(sqrt, 10, 1, ),       FUNCTION(floor, 10, 0, ),      FUNCTION(exp, overflow, 2, ),
+        FUNCTION(expm1, 50, 3, ),      FUNCTION(log, 10, 2, ),        FUNCTION(log1p, 10, 3, ),
+        FUNCTION(sin, reduced, 4, ),   FUNCTION(cos, reduced, 4, ),   FUNCTION(tan, reduced, 5, ),
+        FUNCTION(asin, 1, 4, ),        FUNCTION(acos, 1, 4, ),        FUNCTION(atan, 10, 4, ),
+        FUNCTION(sinh, overflow, 4, ), FUNCTION(cosh, overflow, 4, ), FUNCTION(tanh, 25, 4, ),
+        FUNCTION(erf, 6, 4, ),         FUNCTION(erfc, 30, 5, ),       FUNCTION(lgamma, 10, 10, ),
+        FUNCTION(atan2, 10, 4, -0.75), FUNCTION(hypot, 10, 2, 0.75),  FUNCTION(pow, 10, 2, 2.5)};
+}
+
+template <class T>
+double swept_error(std::size_t function) {
+    const Elementary<T> row = elementary_functions<T>()[function];
+    const double ulp = worst_ulp(row.f, row.exact, row.range, 1000000);
+    CHECK(ulp <= row.limit);
+    return ulp;
+}
+
+}  // namespace
+
+TEMPLATE_TEST_CASE("elementary functions are accurate over their whole range", "", float, double) {
+    for (const Elementary<TestType>& row : elementary_functions<TestType>()) {
+        const double ulp = worst_ulp(row.f, row.exact, row.range, 20000);
         CAPTURE(row.name);
         CHECK(ulp <= row.limit);
         CHECK(is_position_independent(row.f));
+    }
+}
+
+TEST_CASE("a longer sweep prints each function's largest error", "[.][ulp]") {
+    std::size_t function = 0;
+    for (const Elementary<float>& row : elementary_functions<float>()) {
+        std::printf("| `%s` | %.1f | %.1f |\n", row.name, swept_error<float>(function),
+                    swept_error<double>(function));
+        ++function;
     }
 }
 

@@ -50,7 +50,7 @@ extern "C" void cblas_dgemm(CBLAS_ORDER order, CBLAS_TRANSPOSE ta, CBLAS_TRANSPO
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 TEMPLATE_TEST_CASE("products call BLAS on their operands' own memory", "", float, double) {
-    xg::set_threads(1);  // or xgrad would keep the threads of BLAS out of the way of its own
+    const Threads guard(1);  // or xgrad would keep the threads of BLAS out of the way of its own
     const xg::Var<TestType> a(xg::ones<TestType>({200, 300}));
     const xg::Var<TestType> b(xg::ones<TestType>({260, 200}));
     const TestType* a_memory = a.value().xt().data();

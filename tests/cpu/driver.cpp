@@ -81,7 +81,7 @@ TEST_CASE("threads give the same results as one, and repeat bit for bit") {
     const xg::Var<double> x(xg::uniform<double>({1001, 1001}, 0.5, 1, rng));
     const xg::Var<double> row(xg::uniform<double>({1001}, 0.5, 1, rng));
     const auto run = [&](int threads) {
-        xg::set_threads(threads);
+        const Threads guard(threads);
         const xg::Var<double> h = xg::sin(x * row) * x;
         const auto shifted = xg::slice(x, 0, 1, xg::none) * xg::slice(x, 0, 0, -1);
         const xg::Var<double> loss = xg::sum(xg::max(h, 0)) + xg::sum(h * xg::transpose(h)) +
@@ -94,9 +94,9 @@ TEST_CASE("threads give the same results as one, and repeat bit for bit") {
     CHECK(difference(shared, alone, 1e-12) == "");
     CHECK(difference(run(3), shared, 0) == "");
 #ifdef _OPENMP
+    const Threads guard(3);
     CHECK(xg::build_info().find("threads: 3") != std::string::npos);
     CHECK(difference(shared, alone, 0) != "");  // the sums were split
 #endif
     CHECK_ERROR(NumericError, "set_threads: needs at least 1, got 0", xg::set_threads(0));
-    xg::set_threads(1);
 }

@@ -6,7 +6,7 @@ using namespace test;
 namespace {
 
 Values on_threads(int threads, const std::function<xg::Tensor<double>()>& f) {
-    xg::set_threads(threads);
+    const Threads guard(threads);
     return values_of(f());
 }
 
@@ -76,7 +76,7 @@ TEST_CASE("inside a host's parallel region, xgrad starts no threads") {
     const xg::Tensor<double> x = wave(1, {1000003});
     const auto total = [&]() -> xg::Tensor<double> { return xg::sum(xg::sin(x) * 1e3 + 0.1); };
     const Values alone = on_threads(1, total);
-    xg::set_threads(3);
+    const Threads guard(3);
     omp_set_max_active_levels(2);
     std::array<Values, 2> results;
     std::array<std::string, 2> reports;

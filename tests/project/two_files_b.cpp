@@ -1,4 +1,5 @@
-// See two_files_a.cpp. This one takes the folders' headers, after the system's <cblas.h>.
+// See two_files_a.cpp. This one takes the folders' headers, after the system's <cblas.h>, and on
+// x86-64 it is built for SSE2.
 #if __has_include(<cblas.h>)
 #include <cblas.h>
 #endif
@@ -19,6 +20,12 @@
 #include <xgrad/optim.hpp>
 #include <xgrad/seq.hpp>
 
-xg::Var<double> cube(const xg::Var<double>& x) {
-    return x * x * x;
+std::string other_build_info() {
+    return xg::build_info();
+}
+
+double slope_of_cube(double x, const xg::Shape& shape) {
+    const xg::Var<double> v(xg::full<double>(shape, x));
+    xg::backward(xg::sum(v * v * v));
+    return v.grad()(-1);
 }

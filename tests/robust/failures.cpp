@@ -9,7 +9,7 @@ namespace {
 /// Fails each allocation of `run` in turn. Every time, all memory must come back, and the next
 /// undisturbed run must give the right result.
 void expect_survival(const std::function<xg::Tensor<double>()>& run) {
-    xg::set_threads(1);
+    const Threads guard(1);
     const Values want = values_of(run());
     const std::size_t live = xg::memory_stats().live_bytes;
     for (int granted = 0;; ++granted) {
@@ -152,7 +152,7 @@ TEST_CASE("an op of one's own may throw at any call, forward or backward") {
 }
 
 TEST_CASE("an exception on one of xgrad's threads reaches the caller") {
-    xg::set_threads(2);
+    const Threads guard(2);
     const xg::Tensor<double> x = xg::ones<double>({1 << 20});
     const auto run = [&] { return xg::sum(xg::Elementwise<FragileSquare>{}(x)).item(); };
     calls_until_fault = 1000;

@@ -51,6 +51,18 @@ std::string message_of(const std::function<void()>& f) {
     return "(nothing was thrown)";
 }
 
+/// Sets xgrad's threads until the end of the enclosing block.
+class Threads {
+public:
+    explicit Threads(int count) { xg::set_threads(count); }
+    Threads(const Threads&) = delete;
+    Threads& operator=(const Threads&) = delete;
+    ~Threads() { xg::detail::thread_limit = before_; }
+
+private:
+    xg::detail::Index before_ = xg::detail::thread_limit;
+};
+
 void check_contains(const std::string& text, const std::string& part, int line);
 
 }  // namespace test

@@ -1,0 +1,66 @@
+"""What each workload is compared with, and the least work that it takes."""
+
+from dataclasses import dataclass
+
+Sizes = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Workload:
+    what: str
+    program: str  # its name in xgrad_bench
+    sizes: Sizes
+    target: float
+    larger: Sizes  # sizes that are out of cache; the first is then made ten times as large
+
+
+AGAINST_PYTHON = {
+    "chain": Workload("float [4096, 256], four gradients", "chain", (4096, 256), 3, (32768, 256)),
+    "logsumexp": Workload("16,384 doubles", "logsumexp", (16384,), 2, (4000000,)),
+    "rosenbrock": Workload("32 doubles, by slices", "rosenbrock", (32,), 30, (4000000,)),
+    "logistic": Workload("double [1024, 16]", "logistic", (1024, 16), 4, (400000, 16)),
+    "mlp": Workload("float 784-128-10, batch 64", "mlp", (64, 784, 128), 1.5, (8192, 784, 128)),
+    "gru_small": Workload(
+        "100 steps, batch 1, 8 to 32", "gru", (100, 1, 8, 32), 7, (50000, 1, 8, 32)
+    ),
+    "gru": Workload(
+        "64 steps, batch 32, 64 to 128", "gru", (64, 32, 64, 128), 1.6, (256, 32, 64, 128)
+    ),
+    "gru_large": Workload(
+        "32 steps, batch 64, 256 to 512", "gru", (32, 64, 256, 512), 1.35, (32, 64, 256, 512)
+    ),
+    "ragged": Workload(
+        "128 sequences of 1 to 125 steps", "ragged", (128, 64, 128), 4, (256, 64, 128)
+    ),
+}
+
+# What it is, its peer's name, the peer's name in xgrad_bench, and the target if there is one.
+AGAINST_CPP: dict[str, tuple[str, str, str, float | None]] = {
+    "scalar": ("1000 scalar statements", "ADOL-C", "scalar_adolc", 2),
+    "ode": ("the Jacobian of 1000 RK4 steps", "Ceres's Jet", "ode_jet", None),
+    "sparse": ("an Adam step on 512 rows of [1,000,000, 64]", "xgrad, dense", "dense", None),
+    "hvp": ("a Hessian product of `logistic`", "xgrad's gradient", "logistic", None),
+    "loaded_chain": ("`chain`, saved and loaded", "xgrad, compiled", "chain", None),
+    "loaded_mlp": ("`mlp`, saved and loaded", "xgrad, compiled", "mlp", None),
+}
+
+NAMES = [*AGAINST_PYTHON, "epoch", *AGAINST_CPP]
+
+
+def least_work(name: str, size: Sizes) -> tuple[str, Sizes]:
+    """The benchmark of limits.cpp that bounds a workload, and its sizes."""
+    if name == "chain":
+        return "memory", (8 * size[0] * size[1], 4 * size[0] * size[1])
+    if name in ("logsumexp", "rosenbrock"):
+        return "memory", (8 * size[0], 8 * size[0])
+    if name == "logistic":
+        return "memory", (8 * size[0] * (size[1] + 1), 8 * size[1])
+    if name == "mlp":
+        batch, inputs, hidden = size
+        products = batch * hidden * (2 * inputs + 3 * 10)
+    else:
+        lengths = (1 + (i * 37 % 64) ** 2 // 32 for i in range(size[0]))
+        rows = sum(lengths) if name == "ragged" else size[0] * size[1]
+        inputs, units = size[-2:]
+        products = rows * 3 * units * (2 * inputs + 3 * units)
+    return "fma", (max(1, 2 * products // 1000),)
