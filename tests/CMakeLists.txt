@@ -12,6 +12,12 @@ target_compile_definitions(test_main PUBLIC TEST_FILES="${CMAKE_CURRENT_SOURCE_D
 target_link_libraries(test_main PUBLIC
                       $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
+option(XGRAD_SANITIZE "Build only the unit tests, under ASan and UBSan, and one under TSan" OFF)
+if(XGRAD_SANITIZE)
+    target_compile_options(test_main PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_link_options(test_main PUBLIC -fsanitize=address,undefined)
+endif()
+
 # Every file pays some ten seconds for the headers and the engine, so groups compile as one.
 xgrad_program(xgrad_tests support/allocator.cpp)
 xgrad_unity(xgrad_tests)
@@ -42,18 +48,29 @@ if(ZLIB_FOUND)
 endif()
 
 target_link_libraries(xgrad_tests PRIVATE test_main)
-# Each case runs alone with several threads, and all run in one process with one thread.
+# Each case runs alone with several threads.
 catch_discover_tests(xgrad_tests PROPERTIES LABELS unit ENVIRONMENT OMP_NUM_THREADS=3
                      SKIP_REGULAR_EXPRESSION "skipped:")
-add_test(NAME "every case, on one thread" COMMAND xgrad_tests)
-set_tests_properties("every case, on one thread" PROPERTIES
-                     ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
-
 xgrad_plugin(test_plugin function/plugin.cpp)
 xgrad_plugin(foreign_plugin function/foreign_plugin.cpp)
 add_dependencies(xgrad_tests test_plugin foreign_plugin)
 target_compile_definitions(xgrad_tests PRIVATE TEST_PLUGIN="$<TARGET_FILE:test_plugin>"
                            FOREIGN_PLUGIN="$<TARGET_FILE:foreign_plugin>")
+
+xgrad_program(host_threads robust/host_threads.cpp)
+set_source_files_properties(robust/host_threads.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-openmp")
+add_test(NAME "a host's threads share graphs, without OpenMP" COMMAND host_threads)
+set_tests_properties("a host's threads share graphs, without OpenMP" PROPERTIES
+                     ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+if(XGRAD_SANITIZE)
+    target_compile_options(host_threads PRIVATE -fsanitize=thread)
+    target_link_options(host_threads PRIVATE -fsanitize=thread)
+    return()
+endif()
+
+add_test(NAME "every case, in one process and on one thread" COMMAND xgrad_tests)
+set_tests_properties("every case, in one process and on one thread" PROPERTIES
+                     ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
 
 add_subdirectory(project)
 if(TARGET xgrad::mpi)

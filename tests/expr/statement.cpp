@@ -123,7 +123,7 @@ TEST_CASE("a costly subtree that is broadcast is computed once") {
 
 TEST_CASE("a statement past the size limit is split, with the same result") {
     const xg::Var<double> x = leaf({0.5, -1});
-    STATIC_REQUIRE(decltype(series<40>(x))::Tree::ops <= 32);
+    STATIC_REQUIRE(xg::detail::TreeOf<decltype(series<40>(x))>::ops <= 32);
     Values value{0.5, -1};
     Values slope{1, 1};
     for (std::size_t i = 0; i < 2; ++i) {

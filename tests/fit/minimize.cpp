@@ -88,6 +88,15 @@ TEST_CASE("a NaN or a NumericError shortens the step") {
     CHECK_NEAR(with_error.x, 1e-8, {0.01});
 }
 
+TEST_CASE("a kink is a minimum, also from a start that is far gentler") {
+    for (const double start : {8.0, 10.0}) {
+        const auto result =
+            minimum([](const auto& x) { return xg::sum(-xg::exp(-xg::abs(x - 0.3))); }, {start});
+        CHECK(result.converged);
+        CHECK_NEAR(result.x, 1e-7, {0.3});
+    }
+}
+
 TEST_CASE("minimize says when it did not converge, and refuses a bad start") {
     const auto short_run = minimum(rosenbrock<double>, {-1.2, 1}, {.max_iterations = 3});
     CHECK((!short_run.converged && short_run.iterations == 3));

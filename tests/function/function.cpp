@@ -46,6 +46,20 @@ TEST_CASE("a Function takes arguments by position and name, and checks them") {
     CHECK_ERROR(IndexError, "indices must be in [0, 2)", f(x, xg::Indices({1}, {2})));
 }
 
+TEST_CASE("a sparse table stays sparse in a loaded Function and in a clone") {
+    xg::Rng rng;
+    const xg::nn::Embedding<double> layer(3, 1, rng, {.sparse = true});
+    layer.parameters()[0].set_value(1);
+    const auto f =
+        xg::trace_function<double>(layer, layer.parameters(), xg::IndexInput{"ids", {xg::dynamic}});
+    for (const auto& copy : {xg::Function<double>::load(f.to_bytes()), f.clone()}) {
+        xg::optim::Sgd<double> opt(copy.parameters(), {.lr = 0.25, .weight_decay = 1});
+        xg::backward(xg::sum(copy(xg::Indices({1}, {1}))));
+        opt.step();
+        CHECK_VALUES(copy.parameters()[0], {1, 0.5, 1});
+    }
+}
+
 TEST_CASE("a loaded Function differentiates and trains, and a clone trains apart") {
     const auto f = xg::Function<double>::load(small_function().to_bytes());
     const auto copy = f.clone();

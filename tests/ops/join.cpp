@@ -45,7 +45,9 @@ TEST_CASE("concat and stack take vectors and Indices") {
 
     const xg::Indices labels({2}, {7, 8});
     CHECK_VALUES(xg::concat({labels, xg::flip(labels, 0)}, 0), {7, 8, 8, 7});
-    CHECK_VALUES(xg::stack(std::vector{labels, labels}, 1), {7, 7, 8, 8});
+    CHECK_VALUES(xg::stack(std::array{labels, labels}, 1), {7, 7, 8, 8});
+    const auto named = {labels, labels};
+    CHECK_VALUES(xg::concat(named), {7, 8, 7, 8});
     CHECK_VALUES(xg::take(labels, xg::Indices({3}, {1, 1, 0}), 0), {8, 8, 7});
     CHECK_VALUES(xg::with_slice(labels, 0, 1, xg::none, 5), {7, 5});
 

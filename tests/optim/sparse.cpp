@@ -76,6 +76,38 @@ TEST_CASE("a sparse gradient reads as dense, adds up, clips and resets") {
     CHECK_VALUES(table.weight.grad(), (Values(12, 0)));
 }
 
+TEST_CASE("a sparse gradient of zeros counts as a step, clipped or not") {
+    const auto train = [](bool clips) {
+        const Table<double> table;
+        xg::optim::Adam<double> opt({table.weight}, {.lr = 0.1});
+        for (const double scale : {0.0, 1.0}) {
+            opt.zero_grad();
+            xg::backward(scale * xg::sum(table.weight));
+            if (clips) {
+                xg::optim::clip_grad_norm({table.weight}, 1e9);
+            }
+            opt.step();
+        }
+        return xg::mean(wave(0, {6, 2}) - table.weight).item();
+    };
+    // The first gradient, at the second step: lr·(1 - β₁)/(1 - β₁²) / √((1 - β₂)/(1 - β₂²)).
+    const double want = 0.1 / 1.9 * std::sqrt(1.999);
+    CHECK(difference({train(false), train(true)}, {want, want}, 1e-6) == "");
+}
+
+TEST_CASE("DetectAnomaly changes no sparse step, and sees a NaN that rows add up to") {
+    const Table<double> table;
+    table.weight.set_value(1);
+    xg::optim::Sgd<double> opt({table.weight}, {.lr = 0.5, .weight_decay = 1});
+    const xg::DetectAnomaly guard;
+    xg::backward(0 * xg::sum(table.layer(xg::Indices({1}, {2}))));
+    opt.step();
+    CHECK_VALUES(xg::transpose(table.weight)[0], {1, 1, 0.5, 1, 1, 1});
+    CHECK_ERROR(NumericError, "take: made a NaN",
+                xg::backward(table.layer(xg::Indices({2}, {3, 3})),
+                             xg::Tensor<double>({2, 2}, {inf, 0, -inf, 0})));
+}
+
 TEST_CASE("momentum and weight decay leave a sparse table's other rows alone") {
     const Table<double> table;
     table.weight.set_value(1);

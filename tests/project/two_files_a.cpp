@@ -17,6 +17,11 @@ static_assert(max(I, min(0, 1)) == 2, "the host's macros are back");
 #undef max
 #undef I
 
+#ifdef MAP_TYPE
+#error "a macro of <sys/mman.h> has reached the host"
+#endif
+#include <sys/mman.h>
+
 #if __has_include(<cblas.h>)
 #include <cblas.h>
 #endif
@@ -55,6 +60,22 @@ struct Survivor {
 
 Survivor after_main;
 thread_local Survivor after_thread;
+
+/// xgrad has an internal function of this name, which a host's calls must not find.
+template <class A>
+char shape_of(const A& /*operand*/) {
+    return 0;
+}
+
+template <class A>
+concept FindsOnlyOurs = requires(A a) { requires sizeof(shape_of(a)) == 1; };
+
+template <class... A>
+constexpr bool hide_internals = (FindsOnlyOurs<A> && ...);
+
+using Leaf = xg::Var<float>;
+static_assert(hide_internals<xg::Indices, Leaf, decltype(Leaf() + 1), decltype(xg::sum(Leaf())),
+                             xg::optim::Adam<float>, xg::optim::Sgd<float>>);
 
 void work_with_other_libraries() {
     const xt::xtensor<double, 2> a{{1, 2}, {3, 4}};

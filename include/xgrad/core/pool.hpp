@@ -14,11 +14,20 @@
 #include <new>
 #include <utility>
 
-#ifdef __linux__
-#include <sys/mman.h>
+// Declared here, since <sys/mman.h> would define macros such as MAP_TYPE.
+#if defined(__linux__) && defined(__GLIBC__)
+// NOLINTNEXTLINE(readability-redundant-declaration)
+extern "C" int madvise(void* /*start*/, std::size_t /*bytes*/, int /*advice*/) noexcept;
 #endif
 
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__)
+#define XGRAD_UNDER_ASAN
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define XGRAD_UNDER_ASAN
+#endif
+#endif
+#ifdef XGRAD_UNDER_ASAN
 #include <sanitizer/asan_interface.h>
 #endif
 
@@ -65,6 +74,16 @@ inline constexpr auto class_bytes = [] {
     return bytes;
 }();
 
+/// Tells AddressSanitizer that only the first `used` bytes of a block may be touched, or its link.
+inline void* expose(void* block, [[maybe_unused]] std::size_t size_class,
+                    [[maybe_unused]] std::size_t used) {
+#ifdef XGRAD_UNDER_ASAN
+    ASAN_POISON_MEMORY_REGION(block, class_bytes[size_class]);
+    ASAN_UNPOISON_MEMORY_REGION(block, std::max(used, sizeof(void*)));
+#endif
+    return block;
+}
+
 /// A counter that one thread at a time writes and any thread may read.
 class Counter {
 public:
@@ -88,10 +107,7 @@ struct Cache {
     void push(void* block, std::size_t size_class) {
         *static_cast<void**>(block) = std::exchange(heads[size_class], block);
         cached.add(class_bytes[size_class]);
-#ifdef __SANITIZE_ADDRESS__
-        ASAN_POISON_MEMORY_REGION(static_cast<void**>(block) + 1,
-                                  class_bytes[size_class] - sizeof(void*));
-#endif
+        expose(block, size_class, 0);
     }
 
     void* pop(std::size_t size_class) {
@@ -99,9 +115,6 @@ struct Cache {
         if (block != nullptr) {
             heads[size_class] = *static_cast<void**>(block);
             cached.subtract(class_bytes[size_class]);
-#ifdef __SANITIZE_ADDRESS__
-            ASAN_UNPOISON_MEMORY_REGION(block, class_bytes[size_class]);
-#endif
         }
         return block;
     }
@@ -186,10 +199,11 @@ inline void stock_up(std::size_t size_class) {
 
 /// Asks for huge pages within a large block, which saves page faults and misses of the TLB.
 inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
+#if defined(__linux__) && defined(__GLIBC__)
+    constexpr int madv_hugepage = 14;
     constexpr std::size_t huge_page = std::size_t{2} << 20;
     if (std::align(huge_page, huge_page, block, bytes) != nullptr) {
-        madvise(block, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+        madvise(block, bytes / huge_page * huge_page, madv_hugepage);
     }
 #endif
 }
@@ -216,7 +230,7 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
     shared.live.add(bytes);
     settle();
     note_peak();
-    return block;
+    return expose(block, size_class, bytes);
 }
 
 [[gnu::noinline]] inline void deallocate_shared(void* block, std::size_t bytes,
@@ -241,7 +255,7 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
     }
     local.live.add(bytes);
     note_peak();
-    return block;
+    return expose(block, size_class, bytes);
 }
 
 [[gnu::noinline]] inline void deallocate(void* block, std::size_t bytes,

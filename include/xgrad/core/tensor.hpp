@@ -32,13 +32,25 @@ struct Access {
     static A make(Parts&&... parts) {
         return A(Access{}, std::forward<Parts>(parts)...);
     }
+
+    /// Runs an expression, which that uses up.
+    template <class E, class... Mode>
+    static auto execute(E& expression, Mode... mode) {
+        return expression.execute(mode...);
+    }
 };
 
+// The bases and template arguments of the types that users hold are in this namespace, which has
+// no functions. Argument-dependent lookup would otherwise offer all internals to a host's calls.
+namespace sealed {
+
 struct ShapedTag {};
+struct VarTag {};
+struct LazyTag {};
 
 /// The shape queries that Tensors, Vars and expressions share.
-template <class Derived>
-class Shaped : public ShapedTag {
+template <class Derived, class... Tags>
+class Shaped : ShapedTag, Tags... {
 public:
     const Shape& shape() const& { return Access::shape(static_cast<const Derived&>(*this)); }
     Shape shape() const&& { return shape(); }
@@ -52,20 +64,22 @@ public:
     std::size_t size() const { return static_cast<std::size_t>(shape().elements()); }
 };
 
+}  // namespace sealed
+
 /// A Tensor, a Var or an expression.
 template <class A>
-concept Native = std::is_base_of_v<ShapedTag, std::remove_cvref_t<A>>;
+concept Native = std::is_base_of_v<sealed::ShapedTag, std::remove_cvref_t<A>>;
 
 template <class A>
-concept HoldsVar = Native<A> && std::remove_cvref_t<A>::holds_var;
+concept HoldsVar = Native<A> && std::is_base_of_v<sealed::VarTag, std::remove_cvref_t<A>>;
 
 /// An expression, which is computed when it is converted.
 template <class A>
-concept Lazy = Native<A> && std::remove_cvref_t<A>::is_lazy;
+concept Lazy = Native<A> && std::is_base_of_v<sealed::LazyTag, std::remove_cvref_t<A>>;
 
 /// An expression that evaluates to `Result`.
 template <class A, class Result>
-concept LazyOf = Lazy<A> && std::same_as<typename std::remove_cvref_t<A>::result_type, Result>;
+concept LazyOf = Lazy<A> && std::same_as<decltype(std::declval<A>().eval()), Result>;
 
 }  // namespace xg::detail::inline XGRAD_ISA
 
@@ -73,14 +87,12 @@ namespace xg::inline XGRAD_ISA {
 
 /// An array of float, double or std::int64_t. Copies share memory until one is written to.
 template <class T, class Device = Cpu>
-class Tensor : public detail::Shaped<Tensor<T, Device>> {
+class Tensor : public detail::sealed::Shaped<Tensor<T, Device>> {
     static_assert(detail::Element<T>, "a Tensor holds float, double or std::int64_t");
 
 public:
     using value_type = T;
     using device_type = Device;
-    static constexpr bool holds_var = false;
-    static constexpr bool is_lazy = false;
 
     /// An empty array, of shape `[0]`.
     Tensor() = default;

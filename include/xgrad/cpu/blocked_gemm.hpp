@@ -1,7 +1,7 @@
 // A matrix product on xgrad's own kernel and threads.
 //
 // BLAS packs both factors, which thin shapes cannot amortise. Here b is packed a panel at a time,
-// and a is read in place unless it is transposed. An element's bits do not depend on the threads.
+// and a is read in place unless it is transposed.
 #pragma once
 
 #include <xgrad/cpu/panel.hpp>

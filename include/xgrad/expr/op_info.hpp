@@ -37,6 +37,8 @@ struct OpInfo {
 
 namespace xg::detail::inline XGRAD_ISA {
 
+namespace sealed {
+
 /// Marks a user's op, which a file must not confuse with a built-in one of the same name.
 template <class Op>
 struct Custom {
@@ -45,6 +47,10 @@ struct Custom {
     static auto value(auto... x) { return Op::value(x...); }
     static auto partials(auto... x) { return Op::partials(x...); }
 };
+
+}  // namespace sealed
+
+using sealed::Custom;
 
 template <class Op>
 inline constexpr bool is_custom = false;

@@ -26,6 +26,25 @@ constexpr int cost_of() {
 /// What an evaluation does about its costly ops.
 enum class Costly : std::uint8_t { compute, keep, recall };
 
+/// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
+/// keeps the infinities and NaNs of unselected branches out of gradients.
+template <class N, class Partial>
+N chain_rule(N adjoint, Partial partial) {
+    if constexpr (std::same_as<Partial, One>) {
+        return adjoint;
+    } else if constexpr (std::same_as<Partial, MinusOne>) {
+        return -adjoint;
+    } else if constexpr (requires { partial.mask; }) {
+        return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
+    } else if constexpr (requires { product_unless_zero(adjoint, adjoint); }) {
+        return product_unless_zero(adjoint, N(partial));
+    } else {
+        return math::where(adjoint == 0, 0, adjoint * N(partial));
+    }
+}
+
+namespace sealed {
+
 /// An operand. Operands are numbered from left to right, and their values are held elsewhere.
 template <Kind kind>
 struct Operand {
@@ -47,29 +66,9 @@ struct Operand {
     }
 };
 
-/// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
-/// keeps the infinities and NaNs of unselected branches out of gradients.
-template <class N, class Partial>
-N chain_rule(N adjoint, Partial partial) {
-    if constexpr (std::same_as<Partial, One>) {
-        return adjoint;
-    } else if constexpr (std::same_as<Partial, MinusOne>) {
-        return -adjoint;
-    } else if constexpr (requires { partial.mask; }) {
-        return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
-    } else if constexpr (requires { product_unless_zero(adjoint, adjoint); }) {
-        return product_unless_zero(adjoint, N(partial));
-    } else {
-        return math::where(adjoint == 0, 0, adjoint * N(partial));
-    }
-}
-
 /// An elementwise op applied to subtrees. Nodes are numbered in post-order.
 template <class Op, class Positions, class... Children>
 struct ApplyAt;
-
-template <class Op, class... Children>
-using Apply = ApplyAt<Op, std::index_sequence_for<Children...>, Children...>;
 
 template <class Op, std::size_t... i, class... Children>
 struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
@@ -126,5 +125,13 @@ private:
         }
     }
 };
+
+}  // namespace sealed
+
+using sealed::ApplyAt;
+using sealed::Operand;
+
+template <class Op, class... Children>
+using Apply = ApplyAt<Op, std::index_sequence_for<Children...>, Children...>;
 
 }  // namespace xg::detail::inline XGRAD_ISA

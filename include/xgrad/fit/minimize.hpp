@@ -31,8 +31,8 @@ public:
                 const double least_gain = std::max(
                     noise(), problem_.tolerance() * std::min(1.0, first_value - at_.value));
                 if (!check.found || at_.value - check.found->value <= least_gain) {
-                    // Steps also shrink on the way into a pole, but there the slope only grows.
-                    const bool pole = steepness > 1e3 * first_slope && steepness > 1e-3 * steepest;
+                    const bool pole = steepness > 1e3 * first_slope &&
+                                      steepness > 1e-3 * steepest && is_gentler_uphill(steepness);
                     return (check.levelled || check.negligible) && !pole
                                ? finish(true,
                                         level ? "converged: the gradient is within the tolerance"
@@ -127,6 +127,12 @@ private:
                  d);
         scale();
         return d;
+    }
+
+    /// Steps also shrink on the way into a pole. Unlike at a kink, the slope there keeps growing.
+    bool is_gentler_uphill(double steepness) const {
+        const auto uphill = try_at(problem_.clip(plus(at_.x, -1e-3, relative_descent())));
+        return !uphill || 10 * length_of(free_part(uphill->gradient)) < steepness;
     }
 
     /// The two-loop recursion.

@@ -47,13 +47,16 @@ Contents function_contents(const Graph& graph, const Parameters<T, Device>& para
             json["arguments"].items.back()["ragged"] = true;
         }
     }
-    const std::vector<std::size_t> firsts = first_positions(parameters);
+    const std::vector<std::size_t>& firsts = first_positions(parameters);
     for (const auto& [name, var] : parameters) {
         const std::size_t position = json["parameters"].items.size();
         json["parameters"].items.push_back(
             firsts[position] == position
                 ? Json::object({{"name", name}, {"frozen", !var.requires_grad()}})
                 : Json::object({{"name", name}, {"same_as", firsts[position]}}));
+        if (firsts[position] == position && leaf_of(var).sparse && var.size() > 0) {
+            json["parameters"].items.back()["sparse"] = true;
+        }
     }
     for (const Step& step : graph.steps) {
         if (step.constant) {
@@ -140,6 +143,14 @@ private:
             parameters.add(
                 name, Var<T, Device>(xg::broadcast_to(zeros<T, Device>({}), table_[name].shape)));
             parameters[-1].set_requires_grad(!saved["frozen"].boolean());
+            if (saved.has("sparse") && saved["sparse"].boolean()) {
+                Leaf& leaf = leaf_of(parameters[-1]);
+                saved.require(leaf.shape.rank() == 2 && leaf.size() > 0,
+                              "a table with elements, to be sparse");
+                if (!IsCuda<Device>) {
+                    leaf.make_sparse();
+                }
+            }
         }
         graph.parameters.push_back(parameters[-1].shape());
         dtypes_.push_back(graph.dtype);

@@ -78,11 +78,11 @@ public:
     }
 
     void run(std::span<Handle> inputs, std::span<Handle> outputs) const override {
-        outputs[0] = evaluate(inputs, Run::Mode::normal);
+        outputs[0] = evaluate(inputs, RunMode::normal);
     }
 
     void run_last(std::span<Handle> inputs, std::span<Handle> outputs) const override {
-        outputs[0] = evaluate(inputs, Run::Mode::into_var);
+        outputs[0] = evaluate(inputs, RunMode::into_var);
     }
 
     std::string formula(std::span<const std::string> inputs) const override {
@@ -110,7 +110,7 @@ public:
 private:
     using Run = Statement<T, Device>;
 
-    Handle evaluate(std::span<Handle> inputs, typename Run::Mode mode) const {
+    Handle evaluate(std::span<Handle> inputs, RunMode mode) const {
         Operands<max_statement_operands> operands;
         auto input = inputs.begin();
         for (const std::optional<double>& number : recipe_.operands) {
@@ -120,7 +120,7 @@ private:
         if (recipe_.reducer != nullptr) {
             reduce = {recipe_.reducer, recipe_.over.axes, reduced_shape(operands.shape())};
         }
-        mode = is<reducers::Peak>() ? Run::Mode::value_only : mode;
+        mode = is<reducers::Peak>() ? RunMode::value_only : mode;
         const Reduce<T>* how = reduce ? &*reduce : nullptr;
         return recipe_.program.size() == 1
                    ? Run::run(kernels_of<T, Operand<Kind::variable>>, operands, how, mode)

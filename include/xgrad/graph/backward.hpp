@@ -54,7 +54,7 @@ template <class T, class Device>
 template <class A>
 Handle capture_root(A&& root) {
     if constexpr (Lazy<A>) {
-        return std::forward<A>(root).run(std::remove_cvref_t<A>::Mode::with_backward);
+        return run_expression(std::forward<A>(root), RunMode::with_backward);
     } else {
         return root.is_leaf() || !root.requires_grad() ? handle_of(root) : Access::parts(root);
     }

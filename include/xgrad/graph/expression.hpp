@@ -6,13 +6,6 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-// An expression's first template argument, where the compiler's message shows it.
-struct HoldsAVarSoCallValueToGetATensor;
-struct HoldsNoVar;
-
-template <bool has_var>
-using Advice = std::conditional_t<has_var, HoldsAVarSoCallValueToGetATensor, HoldsNoVar>;
-
 template <class A>
 void refuse_assignment() {
     static_assert(
@@ -20,23 +13,31 @@ void refuse_assignment() {
         "an `auto` expression cannot be assigned to: declare it as xg::Var<T> or xg::Tensor<T>");
 }
 
+namespace sealed {
+
+// An expression's first template argument and a base of it, where the compiler's message shows it.
+struct HoldsAVarSoCallValueToGetATensor : VarTag {};
+struct HoldsNoVar {};
+
 /// What all expressions can do. Every conversion runs, and records, the expression anew.
-template <class Derived, class T, class Device, bool has_var>
-class Deferred : public Shaped<Derived> {
+template <class Derived, class Note, class T, class Device>
+class Deferred : public Shaped<Derived, Note, LazyTag> {
+    using Result = ResultOf<T, Device, std::is_base_of_v<VarTag, Note>>;
+
 public:
     using value_type = T;
     using device_type = Device;
-    using result_type = ResultOf<T, Device, has_var>;
-    using Mode = typename Statement<T, Device>::Mode;
-    static constexpr bool holds_var = has_var;
-    static constexpr bool is_lazy = true;
 
     /// A Var if there is one among the operands, else a Tensor.
-    result_type eval() && { return wrap<result_type>(std::move(*this).run(Mode::into_var)); }
-    result_type eval() const& { return wrap<result_type>(run(Mode::into_var)); }
+    Result eval() && {
+        return wrap<Result>(Access::execute(static_cast<Derived&>(*this), RunMode::into_var));
+    }
+    Result eval() const& { return Derived(self()).eval(); }
 
     /// The value alone, with nothing recorded.
-    Tensor<T, Device> value() const { return wrap<Tensor<T, Device>>(run(Mode::value_only)); }
+    Tensor<T, Device> value() const {
+        return wrap<Tensor<T, Device>>(run_expression(self(), RunMode::value_only));
+    }
 
     template <class A>
     void operator=(A&& /*other*/) {
@@ -45,70 +46,79 @@ public:
 
     T item() const { return value().item(); }
     std::vector<T> to_vector() const { return value().to_vector(); }
-    result_type operator[](Integer index) const { return eval()[index]; }
-
-    Handle run(Mode mode = Mode::normal) && { return static_cast<Derived&>(*this).execute(mode); }
-    Handle run(Mode mode = Mode::normal) const& {
-        return Derived(static_cast<const Derived&>(*this)).execute(mode);
-    }
+    Result operator[](Integer index) const { return eval()[index]; }
 
     friend std::ostream& operator<<(std::ostream& out, const Deferred& expression) {
         return out << expression.value();
     }
+
+private:
+    const Derived& self() const { return static_cast<const Derived&>(*this); }
 };
 
 /// A tree of elementwise ops: an empty type, and a flat list of operands.
-template <class Note, class T, class Device, class Body>
-class Expression
-    : public Deferred<Expression<Note, T, Device, Body>, T, Device, Body::variables != 0> {
+template <class Note, class T, class Device, class Tree>
+class Expression : public Deferred<Expression<Note, T, Device, Tree>, Note, T, Device> {
 public:
     using Expression::Deferred::operator=;
-    using Tree = Body;
 
-    Operands<Tree::operands> operands;
+private:
+    friend Access;
 
-    const Shape& stored_shape() const { return operands.shape(); }
+    const Shape& stored_shape() const { return parts_.shape(); }
 
-    Handle execute(typename Statement<T, Device>::Mode mode) {
-        return Statement<T, Device>::run(kernels_of<T, Tree>, operands, nullptr, mode);
+    Handle execute(RunMode mode = RunMode::normal) {
+        return Statement<T, Device>::run(kernels_of<T, Tree>, parts_, nullptr, mode);
     }
+
+    Operands<Tree::operands> parts_;
 };
 
 /// A reduction, fused with the tree under it.
-template <class Note, class T, class Device, std::size_t count, bool has_var>
-class Reduction : public Deferred<Reduction<Note, T, Device, count, has_var>, T, Device, has_var> {
+template <class Note, class T, class Device, std::size_t count>
+class Reduction : public Deferred<Reduction<Note, T, Device, count>, Note, T, Device> {
 public:
     using Reduction::Deferred::operator=;
 
-    const Kernels<T>* kernels;
-    Reduce<T> reduce;
-    Operands<count> operands;
+private:
+    friend Access;
 
-    Reduction(const Kernels<T>& body, const Reduce<T>& how) : kernels(&body), reduce(how) {}
+    Reduction(Access /*key*/, const Kernels<T>& body, const Reduce<T>& how)
+        : kernels_(&body), reduce_(how) {}
 
-    const Shape& stored_shape() const { return reduce.shape; }
+    const Shape& stored_shape() const { return reduce_.shape; }
 
-    Handle execute(typename Statement<T, Device>::Mode mode) {
-        return Statement<T, Device>::run(*kernels, operands, &reduce, mode);
+    Handle execute(RunMode mode = RunMode::normal) {
+        return Statement<T, Device>::run(*kernels_, parts_, &reduce_, mode);
     }
+
+    const Kernels<T>* kernels_;
+    Reduce<T> reduce_;
+    Operands<count> parts_;
 };
 
-template <class A>
-concept Fusable = Lazy<A> && requires { typename std::remove_cvref_t<A>::Tree; };
+}  // namespace sealed
+
+template <bool has_var>
+using Advice =
+    std::conditional_t<has_var, sealed::HoldsAVarSoCallValueToGetATensor, sealed::HoldsNoVar>;
 
 template <class A>
 struct TreeFor {
     using type = Operand<Arithmetic<A> ? Kind::number : HoldsVar<A> ? Kind::variable : Kind::data>;
 };
 
-template <Fusable A>
-struct TreeFor<A> {
-    using type = typename A::Tree;
+template <class Note, class T, class Device, class Tree>
+struct TreeFor<sealed::Expression<Note, T, Device, Tree>> {
+    using type = Tree;
 };
 
 /// The subtree that an argument contributes to a statement.
 template <class A>
 using TreeOf = typename TreeFor<std::remove_cvref_t<A>>::type;
+
+template <class A>
+concept Fusable = Lazy<A> && (TreeOf<A>::ops > 0);
 
 template <class A>
 [[gnu::noinline, gnu::flatten]] void push_array(OperandList& list, std::string_view op,
@@ -121,7 +131,11 @@ void push_operand(OperandList& list, std::string_view op, A&& operand) {
     if constexpr (Arithmetic<A>) {
         list.push(static_cast<double>(operand));
     } else if constexpr (Fusable<A>) {
-        list.push(op, std::forward<A>(operand).operands);
+        if constexpr (std::is_reference_v<A>) {
+            list.push(op, Access::parts(operand));
+        } else {
+            list.push(op, std::move(Access::parts(operand)));
+        }
     } else if constexpr (Native<A> && !Lazy<A>) {
         push_array(list, op, operand);
     } else {
@@ -142,8 +156,8 @@ decltype(auto) within_share(A&& operand) {
 
 template <class Op, class T, class Device, class... A>
 auto fuse(A&&... arguments) {
-    Expression<Advice<(HoldsVar<A> || ...)>, T, Device, Apply<Op, TreeOf<A>...>> result;
-    (push_operand<T, Device>(result.operands, Op::name, std::forward<A>(arguments)), ...);
+    sealed::Expression<Advice<(HoldsVar<A> || ...)>, T, Device, Apply<Op, TreeOf<A>...>> result;
+    (push_operand<T, Device>(Access::parts(result), Op::name, std::forward<A>(arguments)), ...);
     return result;
 }
 

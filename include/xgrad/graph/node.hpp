@@ -150,8 +150,11 @@ public:
 
     std::string name() const override { return "leaf"; }
 
-    bool has_sparse_rows() const { return sparse && !sparse->rows().empty(); }
+    bool has_sparse_rows() const { return sparse && sparse->is_set(); }
     bool has_gradient() const { return gradient.set || has_sparse_rows(); }
+
+    /// For a leaf of rank 2 on the CPU.
+    void make_sparse() { sparse = std::make_shared<SparseRows>(shape[0], shape[1]); }
 
     void clear_gradient() {
         gradient.set = false;
@@ -165,7 +168,7 @@ public:
     SparseRows& gather_rows() {
         if (gradient.set) {
             sparse->add_from(gradient.array->data<const T>());
-            gradient.set = false;
+            gradient = {};
         }
         return *sparse;
     }

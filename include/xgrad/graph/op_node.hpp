@@ -137,15 +137,19 @@ public:
             }
         }
         const Index length = AxisSplit(shape, 0).inner;
+        // DetectAnomaly looks for NaNs in the dense gradient, and finite rows make none.
+        const auto is_finite = [](T value) { return std::isfinite(value); };
         SparseRows* const sparse = sweep_.sparse_sink(i);
-        T* const table = sparse == nullptr ? input_grad(i).data() : nullptr;
-        if (sparse != nullptr) {
-            sparse->reserve<T>(std::ssize(sparse->rows()) + std::ssize(rows));
+        if (sparse != nullptr &&
+            (!modes.detecting ||
+             std::all_of(values, values + std::ssize(rows) * length, is_finite))) {
+            sparse->add(rows, values);
+            return;
         }
+        T* const table = input_grad(i).data();
         for (const Index row : rows) {
-            fold_row(std::exchange(values, values + length), length,
-                     sparse != nullptr ? sparse->row<T>(row) : table + row * length, 1,
-                     Plainly<Adding>{});
+            add_rows<T>({std::exchange(values, values + length), 0}, {table + row * length, 0}, 1,
+                        length);
         }
     }
 

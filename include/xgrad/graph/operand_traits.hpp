@@ -91,11 +91,21 @@ struct StoredAs<A> {
 template <class A>
 using Stored = typename StoredAs<A>::type;
 
+/// Runs an expression, or a copy of one that is not a temporary.
+template <Lazy E, class... Mode>
+Handle run_expression(E&& expression, Mode... mode) {
+    if constexpr (std::same_as<E, std::remove_cvref_t<E>>) {
+        return Access::execute(expression, mode...);
+    } else {
+        return run_expression(std::remove_cvref_t<E>(expression), mode...);
+    }
+}
+
 /// Any operand as a value and a node. Expressions are evaluated, and xtensor's are copied.
 template <class T, class Device, class A>
 Handle capture(A&& operand) {
     if constexpr (Lazy<A>) {
-        return std::forward<A>(operand).run();
+        return run_expression(std::forward<A>(operand));
     } else if constexpr (Native<A>) {
         return handle_of(operand);
     } else if constexpr (Arithmetic<A>) {
@@ -108,7 +118,7 @@ Handle capture(A&& operand) {
 /// A handle as the Var or Tensor that an op returns.
 template <class Result>
 Result wrap(Handle handle) {
-    if constexpr (Result::holds_var) {
+    if constexpr (HoldsVar<Result>) {
         return Access::make<Result>(std::move(handle));
     } else {
         return Access::make<Result>(std::move(handle.value));

@@ -19,6 +19,11 @@ public:
     };
 
     Parameters() = default;
+    Parameters(const Parameters&) = default;
+    Parameters(Parameters&&) noexcept = default;
+    Parameters& operator=(const Parameters& other) { return *this = Parameters(other); }
+    Parameters& operator=(Parameters&&) noexcept = default;
+    ~Parameters() = default;
 
     /// Leaves named by position: "0", "1", ...
     Parameters(const std::vector<Var<T, Device>>& leaves) {
@@ -34,7 +39,8 @@ public:
         if (!leaf.is_leaf()) {
             detail::fail<GraphError>({"Parameters: '", name, "' must be a leaf"});
         }
-        entries_.push_back({name, leaf});
+        Entry entry{name, leaf};
+        append({&entry, 1});
     }
 
     /// Appends each of `others` as "prefix.name", or under its own name if the prefix is empty.
@@ -44,7 +50,7 @@ public:
             entry.name.insert(0, prefix.empty() ? "" : prefix + ".");
             require_free(entry.name);
         }
-        entries_.insert(entries_.end(), others.begin(), others.end());
+        append(others.entries_);
     }
 
     /// A leaf by name. `IndexError` if there is none.
@@ -90,6 +96,23 @@ public:
     }
 
 private:
+    friend detail::Access;
+
+    /// Takes all of the entries, or throws and takes none.
+    void append(std::span<Entry> more) {
+        const std::size_t room = std::bit_ceil(size() + more.size());
+        entries_.reserve(room);
+        parts_.reserve(room);
+        for (Entry& entry : more) {
+            const auto first = std::find_if(begin(), end(), [&](const Entry& other) {
+                return detail::Access::parts(other.var).node.get() ==
+                       detail::Access::parts(entry.var).node.get();
+            });
+            parts_.push_back(static_cast<std::size_t>(first - begin()));
+            entries_.push_back(std::move(entry));
+        }
+    }
+
     auto find(std::string_view name) const {
         return std::find_if(begin(), end(), [&](const Entry& entry) { return entry.name == name; });
     }
@@ -101,6 +124,7 @@ private:
     }
 
     std::vector<Entry> entries_;
+    std::vector<std::size_t> parts_;  // for each entry, the first that has the same leaf
 };
 
 }  // namespace xg::inline XGRAD_ISA
@@ -112,18 +136,21 @@ Leaf& leaf_of(const Var<T, Device>& var) {
     return *as_leaf(Access::parts(var).node.get());
 }
 
+/// For each parameter, the first position at which the same leaf stands.
+template <class T, class Device>
+const std::vector<std::size_t>& first_positions(const Parameters<T, Device>& parameters) {
+    return Access::parts(parameters);
+}
+
 /// Calls `f(position, leaf)` once for each leaf, however many names it has.
 template <class T, class Device, class F>
 void for_each_leaf(const Parameters<T, Device>& parameters, F f) {
-    for (auto entry = parameters.begin(); entry != parameters.end(); ++entry) {
-        Leaf& leaf = leaf_of(entry->var);
-        auto first = parameters.begin();
-        while (&leaf_of(first->var) != &leaf) {
-            ++first;
+    std::size_t position = 0;
+    for (const auto& entry : parameters) {
+        if (first_positions(parameters)[position] == position) {
+            f(position, leaf_of(entry.var));
         }
-        if (first == entry) {
-            f(static_cast<std::size_t>(entry - parameters.begin()), leaf);
-        }
+        ++position;
     }
 }
 

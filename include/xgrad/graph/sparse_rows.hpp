@@ -14,6 +14,9 @@ public:
     Index length() const { return length_; }
     std::span<const Index> rows() const { return rows_; }
 
+    /// Whether a gradient has arrived since `clear`, even one of no rows.
+    bool is_set() const { return is_set_; }
+
     /// `rows().size()` rows of `length()` elements.
     template <class T>
     T* values() const {
@@ -25,6 +28,7 @@ public:
             places_[row] = absent;
         }
         rows_.clear();
+        is_set_ = false;
     }
 
     /// One row's gradient, zeros at first. It stays in place until another row is added.
@@ -35,6 +39,7 @@ public:
             reserve<T>(count + 1);
             rows_.push_back(number);
             places_[number] = count;
+            is_set_ = true;
             fill(values<T>() + count * length_, length_, T{0});
         }
         return values<T>() + places_[number] * length_;
@@ -51,6 +56,15 @@ public:
             ArrayRef larger = allocate<T, Cpu>("backward", {room, length_}, pool::Lane::lasting);
             std::copy_n(values<T>(), std::ssize(rows_) * length_, larger->data<T>());
             values_ = std::move(larger);
+        }
+    }
+
+    /// Adds a row of `values` to each of the rows, or throws and adds none.
+    template <class T>
+    void add(std::span<const Index> numbers, const T* values) {
+        prepare<T>(std::ssize(numbers));
+        for (const Index number : numbers) {
+            combine_into<Adding>(std::exchange(values, values + length_), length_, row<T>(number));
         }
     }
 
@@ -71,7 +85,7 @@ public:
                 used.push_back(number);
             }
         }
-        reserve<T>(std::ssize(rows_) + std::ssize(used));
+        prepare<T>(std::ssize(used));
         for (const Index number : used) {
             combine_into<Adding>(table + number * length_, length_, row<T>(number));
         }
@@ -80,7 +94,14 @@ public:
 private:
     static constexpr Index absent = -1;
 
+    template <class T>
+    void prepare(Index further_rows) {
+        reserve<T>(std::ssize(rows_) + further_rows);
+        is_set_ = true;
+    }
+
     Index length_;
+    bool is_set_ = false;
     PoolVector<Index> places_;  // of each of the table's rows in `rows_`
     PoolVector<Index> rows_;
     ArrayRef values_;

@@ -8,21 +8,21 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
+enum class RunMode : std::uint8_t {
+    normal,
+    value_only,     // records nothing
+    in_place,       // overwrites the first operand, which nobody else can see
+    with_backward,  // backward runs next, so a sum's value may be left for it to compute
+    into_var,       // the result goes into a Var, which computes a pending value when it is read
+};
+
 /// Compiled once for each element type and device, whatever the expression.
 template <class T, class Device>
 class Statement {
 public:
-    enum class Mode : std::uint8_t {
-        normal,
-        value_only,     // records nothing
-        in_place,       // overwrites the first operand, which nobody else can see
-        with_backward,  // backward runs next, so a sum's value may be left for it to compute
-        into_var,  // the result goes into a Var, which computes a pending value when it is read
-    };
-
     /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
     [[gnu::noinline]] static Handle run(const Kernels<T>& kernels, OperandList& operands,
-                                        const Reduce<T>* reduce, Mode mode) {
+                                        const Reduce<T>* reduce, RunMode mode) {
         if (!IsCuda<Device> && reduce == nullptr && operands.shape().empty() && tracer == nullptr &&
             !modes.detecting) {
             return run_scalar(kernels, operands, mode);
@@ -32,7 +32,7 @@ public:
 
     /// As `run`, for a program that has no compiled loops. It must end in an op.
     static Handle interpret(Program<T> program, OperandList& operands, const Reduce<T>* reduce,
-                            Mode mode) {
+                            RunMode mode) {
         const Index size = size_of(operands.shape());
         if (IsCuda<Device> || size < Machine<T>::least_size) {
             return Statement(interpreted(program, operands), operands, reduce, mode).start();
@@ -49,7 +49,7 @@ public:
     }
 
 private:
-    Statement(KernelsRef<T> kernels, OperandList& operands, const Reduce<T>* reduce, Mode mode)
+    Statement(KernelsRef<T> kernels, OperandList& operands, const Reduce<T>* reduce, RunMode mode)
         : kernels_(std::move(kernels)),
           operands_(operands),
           reduce_(reduce),
@@ -59,7 +59,7 @@ private:
     }
 
     /// The short way for a statement of rank 0, whose cost is nearly all bookkeeping.
-    static Handle run_scalar(const Kernels<T>& kernels, OperandList& operands, Mode mode) {
+    static Handle run_scalar(const Kernels<T>& kernels, OperandList& operands, RunMode mode) {
         operands.require_intact();
         Handle result{scalar_value(kernels, operands)};
         if (records(kernels, operands, mode)) {
@@ -77,8 +77,8 @@ private:
         return value;
     }
 
-    static bool records(const Kernels<T>& kernels, const OperandList& operands, Mode mode) {
-        if (kernels.packs.variables != 0 && modes.recording && mode != Mode::value_only) {
+    static bool records(const Kernels<T>& kernels, const OperandList& operands, RunMode mode) {
+        if (kernels.packs.variables != 0 && modes.recording && mode != RunMode::value_only) {
             for (const Slot& slot : operands.slots()) {
                 if (slot.node != nullptr) {
                     return true;
@@ -119,7 +119,7 @@ private:
     /// Runs the subtree that ends at `last`, after the `chosen` subtrees within it.
     [[gnu::noinline]] Handle run_part(const Outline<T>& outline, std::size_t last,
                                       std::uint64_t chosen, const Reduce<T>* reduce,
-                                      Mode mode) const {
+                                      RunMode mode) const {
         Operands<max_statement_operands> operands;
         PoolVector<const OpInfo<T>*> code;
         for (std::size_t node = outline.first(last); node <= last; ++node) {
@@ -127,7 +127,7 @@ private:
             const std::size_t end = node + static_cast<std::size_t>(std::countr_zero(ahead));
             if (ahead != 0 && outline.first(end) == node) {
                 operands.push("", run_part(outline, end, 0, nullptr,
-                                           mode == Mode::value_only ? mode : Mode::normal));
+                                           mode == RunMode::value_only ? mode : RunMode::normal));
                 code.push_back(nullptr);
                 node = end;
                 continue;
@@ -163,8 +163,8 @@ private:
         const auto borrows = [](const Slot& slot) {
             return slot.value != nullptr && slot.value->is_borrowed();
         };
-        return mode_ == Mode::with_backward ||
-               (mode_ == Mode::into_var && reduce_->shape.rank() == 0 &&
+        return mode_ == RunMode::with_backward ||
+               (mode_ == RunMode::into_var && reduce_->shape.rank() == 0 &&
                 std::none_of(operands_.slots().begin(), operands_.slots().end(), borrows));
     }
 
@@ -173,8 +173,8 @@ private:
         if (!IsCuda<Device> && shape.empty() && kernels_->scalar.forward != nullptr) {
             return scalar_value(*kernels_, operands_);
         }
-        ArrayRef result = mode_ == Mode::in_place ? ArrayRef::share(operands_.slots()[0].value)
-                                                  : allocate<T, Device>("expression", shape);
+        ArrayRef result = mode_ == RunMode::in_place ? ArrayRef::share(operands_.slots()[0].value)
+                                                     : allocate<T, Device>("expression", shape);
         const Sources<T> sources(operands_.slots());
         Backend<Device>::run(
             Pass<T>{&kernels_->packs, &shape, size_, sources.all(), target_of<T>(*result)});
@@ -217,7 +217,7 @@ private:
     KernelsRef<T> kernels_;
     OperandList& operands_;
     const Reduce<T>* reduce_;
-    Mode mode_;
+    RunMode mode_;
     Index size_;
 };
 

@@ -133,7 +133,7 @@ public:
 
     /// Where single rows of an input's gradient go if it is a sparse leaf; otherwise null.
     SparseRows* sparse_sink(std::size_t position) const {
-        if (!needs(position) || modes.detecting) {
+        if (!needs(position)) {
             return nullptr;
         }
         const Entry& entry = entries[input(running_, position)];

@@ -16,7 +16,7 @@ concept DataFor =
 template <class A>
 Slot slot_of(const A& a) {
     Slot slot{&Access::array(a), nullptr, 0};
-    if constexpr (A::holds_var) {
+    if constexpr (HoldsVar<A>) {
         Node* const node = Access::parts(a).node.get();
         const Leaf* leaf = as_leaf(node);
         if (tracer != nullptr && a.is_leaf()) [[unlikely]] {
@@ -43,14 +43,12 @@ namespace xg::inline XGRAD_ISA {
 /// A handle to a value whose gradient can be taken. Assignment rebinds this handle alone; the
 /// const functions that change a leaf reach all its copies.
 template <class T, class Device = Cpu>
-class Var : public detail::Shaped<Var<T, Device>> {
+class Var : public detail::sealed::Shaped<Var<T, Device>, detail::sealed::VarTag> {
     static_assert(detail::Real<T>, "a Var holds float or double");
 
 public:
     using value_type = T;
     using device_type = Device;
-    static constexpr bool holds_var = true;
-    static constexpr bool is_lazy = false;
 
     /// An empty constant, of shape `[0]`.
     Var() = default;

@@ -11,7 +11,10 @@ inline constexpr Index optimizer_format_version = 1;
 inline constexpr const char* optimizer_key = "xgrad.optimizer";
 
 template <class O>
-concept IsOptimizer = requires { O::moment_names; };
+using MethodOf = Method<std::remove_cvref_t<decltype(std::declval<O>().options())>>;
+
+template <class O>
+concept IsOptimizer = requires { MethodOf<O>::moment_names; };
 
 /// Calls `f(name, option)` for each of an optimiser's options.
 template <class Options, class F>
@@ -30,7 +33,7 @@ void for_each_option(Options& options, F f) {
 
 template <class O>
 std::string moment_tensor(std::size_t moment, const std::string& parameter) {
-    return join({optimizer_key, ".", O::moment_names.at(moment), ".", parameter});
+    return join({optimizer_key, ".", MethodOf<O>::moment_names.at(moment), ".", parameter});
 }
 
 template <class O, class Json = JsonFor<O>>
@@ -44,7 +47,7 @@ Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
     for (const auto& entry : optimizer.parameters()) {
         if (history->moments[0]) {
             steps[entry.name] = history->steps;
-            for (std::size_t i = 0; i < O::moment_names.size(); ++i) {
+            for (std::size_t i = 0; i < MethodOf<O>::moment_names.size(); ++i) {
                 using V = decltype(entry.var);
                 contents.arrays.emplace_back(
                     moment_tensor<O>(i, entry.name),
@@ -56,7 +59,7 @@ Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
     }
     contents.metadata[optimizer_key] =
         dump_json(Json::object({{"version", optimizer_format_version},
-                                {"name", O::name},
+                                {"name", MethodOf<O>::name},
                                 {"options", json_of<Json>(options)},
                                 {"steps", steps}}));
     return contents;
@@ -72,8 +75,9 @@ O read_optimizer(const TensorTable& table, const O& like) {
     const Json json = parse_json<Json>(table.metadata.at(optimizer_key), "the optimiser");
     const Field saved(json, "optimizer");
     saved.require_version(optimizer_format_version);
-    if (saved["name"].text() != O::name) {
-        fail<FormatError>({"it holds the state of ", saved["name"].text(), ", not of ", O::name});
+    if (saved["name"].text() != MethodOf<O>::name) {
+        fail<FormatError>(
+            {"it holds the state of ", saved["name"].text(), ", not of ", MethodOf<O>::name});
     }
     auto options = like.options();
     for_each_option(options,
@@ -81,7 +85,7 @@ O read_optimizer(const TensorTable& table, const O& like) {
                         value = state.template get<V>(name);
                     });
     O optimizer(like.parameters(), options);
-    const std::vector<std::size_t> firsts = first_positions(like.parameters());
+    const std::vector<std::size_t>& firsts = first_positions(like.parameters());
     std::set<std::string> unused;
     for (const auto& entry : table.entries) {
         if (entry.first.starts_with(reserved_prefix)) {
@@ -93,7 +97,7 @@ O read_optimizer(const TensorTable& table, const O& like) {
         History& history = Access::parts(optimizer)[*first++];
         if (saved["steps"].has(name)) {
             history.steps = saved["steps"][name].integer(1, max_elements);
-            for (std::size_t i = 0; i < O::moment_names.size(); ++i) {
+            for (std::size_t i = 0; i < MethodOf<O>::moment_names.size(); ++i) {
                 using V = std::remove_cvref_t<decltype(var)>;
                 history.moments.at(i) = handle_of(read_shaped<typename V::value_type>(
                                                       table, moment_tensor<O>(i, name), var.shape())

@@ -31,18 +31,6 @@ Contents contents_of(const Parameters<T, Device>& parameters, const Metadata& me
     return contents;
 }
 
-/// For each parameter, the first position at which the same leaf stands.
-template <class T, class Device>
-std::vector<std::size_t> first_positions(const Parameters<T, Device>& parameters) {
-    std::map<const Node*, std::size_t> seen;
-    std::vector<std::size_t> positions;
-    for (const auto& entry : parameters) {
-        positions.push_back(
-            seen.emplace(Access::parts(entry.var).node.get(), positions.size()).first->second);
-    }
-    return positions;
-}
-
 /// Whether two row-major arrays of one type and shape have the same bits.
 inline bool same_bits(const Array& a, const Array& b) {
     const auto size = static_cast<std::size_t>(a.size()) * (a.dtype == Dtype::float32 ? 4 : 8);
@@ -91,7 +79,7 @@ std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
                            missing.empty() ? "" : "; missing: ", list_names(missing),
                            extra.empty() ? "" : "; extra: ", list_names(extra)});
     }
-    const std::vector<std::size_t> firsts = first_positions(parameters);
+    const std::vector<std::size_t>& firsts = first_positions(parameters);
     std::vector<Tensor<T, Device>> values;
     for (const auto& [name, var] : parameters) {
         const std::size_t first = firsts[values.size()];

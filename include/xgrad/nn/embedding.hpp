@@ -29,8 +29,7 @@ public:
         }
         weight_ = Var<T, Device>(normal<T, Device>({vocabulary, features}, 0, 1, rng));
         if (options.sparse) {
-            detail::leaf_of(weight_).sparse =
-                std::make_shared<detail::SparseRows>(vocabulary, features);
+            detail::leaf_of(weight_).make_sparse();
         }
     }
 

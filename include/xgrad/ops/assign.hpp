@@ -15,8 +15,8 @@ Tensor<T, Device>& compound(Tensor<T, Device>& target, A&& operand) {
                           tracer == nullptr;
     auto expression = elementwise<Op>(target, std::forward<A>(operand));
     require_shape(Op::name, "the result in place", target.shape(), expression.shape());
-    using Mode = typename Statement<T, Device>::Mode;
-    Handle result = std::move(expression).run(in_place ? Mode::in_place : Mode::normal);
+    Handle result =
+        run_expression(std::move(expression), in_place ? RunMode::in_place : RunMode::normal);
     return target = wrap<Tensor<T, Device>>(std::move(result));
 }
 

@@ -5,7 +5,7 @@
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/ops/shape.hpp>
 
-#include <vector>
+#include <ranges>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -78,6 +78,10 @@ private:
     Index axis_;
     bool stacks_;
 };
+
+template <class R>
+concept RangeOfArrays = std::ranges::sized_range<R> && Native<std::ranges::range_value_t<R>> &&
+                        !Lazy<std::ranges::range_value_t<R>>;
 
 template <class Result, class Parts>
 Result join_parts(const Parts& parts, Index axis, bool stacks) {
@@ -238,20 +242,20 @@ private:
 
 namespace xg::inline XGRAD_ISA {
 
-/// Joins arrays along an axis; their other extents must be equal. Takes a `std::vector` of Tensors
+/// Joins arrays along an axis; their other extents must be equal. Takes a container of Tensors
 /// or Vars, or a braced list that may mix them with expressions.
-template <detail::Native A>
-auto concat(const std::vector<A>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<A>(parts, axis, false);
+template <detail::RangeOfArrays R>
+auto concat(const R& parts, detail::Integer axis = 0) {
+    return detail::join_parts<std::ranges::range_value_t<R>>(parts, axis, false);
 }
 
 XGRAD_JOIN_LISTS(concat, false, Cpu)
 XGRAD_JOIN_LISTS(concat, false, Cuda)
 
 /// As `concat`, for arrays of one shape, along a new axis.
-template <detail::Native A>
-auto stack(const std::vector<A>& parts, detail::Integer axis = 0) {
-    return detail::join_parts<A>(parts, axis, true);
+template <detail::RangeOfArrays R>
+auto stack(const R& parts, detail::Integer axis = 0) {
+    return detail::join_parts<std::ranges::range_value_t<R>>(parts, axis, true);
 }
 
 XGRAD_JOIN_LISTS(stack, true, Cpu)

@@ -176,9 +176,10 @@ auto reduction(A&& operand, Over over) {
     using Device = typename Common<A>::Device;
     static_assert(Real<T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
     const Reducer<T>& reducer = Kind::template on<T, Device>;
-    Reduction<Advice<HoldsVar<A>>, T, Device, TreeOf<A>::operands, HoldsVar<A>> result(
-        kernels_of<T, TreeOf<A>>, {&reducer, over.axes, over.result(operand.shape())});
-    push_operand<T, Device>(result.operands, reducer.name, std::forward<A>(operand));
+    auto result =
+        Access::make<sealed::Reduction<Advice<HoldsVar<A>>, T, Device, TreeOf<A>::operands>>(
+            kernels_of<T, TreeOf<A>>, Reduce<T>{&reducer, over.axes, over.result(operand.shape())});
+    push_operand<T, Device>(Access::parts(result), reducer.name, std::forward<A>(operand));
     return result;
 }
 

@@ -25,17 +25,24 @@ struct AdamWOptions {
 
 namespace xg::detail::inline XGRAD_ISA {
 
-template <class T, class Device, class Options>
-class BasicAdam : public Optimizer<T, Device, Options> {
+template <class Options>
+    requires std::same_as<Options, optim::AdamOptions> || std::same_as<Options, optim::AdamWOptions>
+struct Method<Options> {
     static constexpr bool decoupled = std::same_as<Options, optim::AdamWOptions>;
-
-public:
-    /// As a saved optimiser's file has them.
     static constexpr std::string_view name = decoupled ? "AdamW" : "Adam";
     static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
+};
 
+namespace sealed {
+
+template <class T, class Device, class Options>
+class BasicAdam : public Optimizer<T, Device, Options> {
+    static constexpr bool decoupled = Method<Options>::decoupled;
+    static constexpr std::string_view name = Method<Options>::name;
+
+public:
     explicit BasicAdam(Parameters<T, Device> parameters, const Options& options = {})
-        : BasicAdam::Optimizer(name, std::move(parameters), options) {
+        : BasicAdam::Optimizer(std::move(parameters), options) {
         require_option(name, "beta1", options.beta1, 1);
         require_option(name, "beta2", options.beta2, 1);
         require_option(name, "eps", options.eps);
@@ -75,22 +82,24 @@ public:
     }
 };
 
+}  // namespace sealed
+
 }  // namespace xg::detail::inline XGRAD_ISA
 
 namespace xg::optim::inline XGRAD_ISA {
 
 /// As torch.optim.Adam. `NumericError` for a negative option or a beta of 1 or more.
 template <class T, class Device = Cpu>
-class Adam : public detail::BasicAdam<T, Device, AdamOptions> {
+class Adam : public detail::sealed::BasicAdam<T, Device, AdamOptions> {
 public:
-    using detail::BasicAdam<T, Device, AdamOptions>::BasicAdam;
+    using detail::sealed::BasicAdam<T, Device, AdamOptions>::BasicAdam;
 };
 
 /// As torch.optim.AdamW.
 template <class T, class Device = Cpu>
-class AdamW : public detail::BasicAdam<T, Device, AdamWOptions> {
+class AdamW : public detail::sealed::BasicAdam<T, Device, AdamWOptions> {
 public:
-    using detail::BasicAdam<T, Device, AdamWOptions>::BasicAdam;
+    using detail::sealed::BasicAdam<T, Device, AdamWOptions>::BasicAdam;
 };
 
 }  // namespace xg::optim::inline XGRAD_ISA

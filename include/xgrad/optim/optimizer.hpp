@@ -71,6 +71,12 @@ struct History {
     std::int64_t steps = 0;
 };
 
+/// Each has a `name` and `moment_names`, as a saved optimiser's file has them.
+template <class Options>
+struct Method {};
+
+namespace sealed {
+
 template <class T, class Device, class Options>
 class Optimizer {
 public:
@@ -89,10 +95,10 @@ public:
     const Options& options() const { return options_; }
 
 protected:
-    Optimizer(std::string_view name, Parameters<T, Device> parameters, const Options& options)
+    Optimizer(Parameters<T, Device> parameters, const Options& options)
         : parameters_(std::move(parameters)), options_(options), parts_(parameters_.size()) {
-        require_option(name, "lr", options.lr);
-        require_option(name, "weight_decay", options.weight_decay);
+        require_option(Method<Options>::name, "lr", options.lr);
+        require_option(Method<Options>::name, "weight_decay", options.weight_decay);
         for (const auto& entry : parameters_) {
             // Initial values are often still shared with the Tensors they came from.
             if (Leaf& leaf = leaf_of(entry.var); leaf.requires_grad) {
@@ -119,5 +125,7 @@ private:
     Options options_;
     std::vector<History> parts_;  // for each parameter
 };
+
+}  // namespace sealed
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -14,19 +14,25 @@ struct SgdOptions {
 
 }  // namespace xg::optim
 
+namespace xg::detail::inline XGRAD_ISA {
+
+template <>
+struct Method<optim::SgdOptions> {
+    static constexpr std::string_view name = "Sgd";
+    static constexpr std::array moment_names{"momentum_buffer"};
+};
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
 namespace xg::optim::inline XGRAD_ISA {
 
 /// As torch.optim.SGD. `NumericError` for a negative option.
 template <class T, class Device = Cpu>
-class Sgd : public detail::Optimizer<T, Device, SgdOptions> {
+class Sgd : public detail::sealed::Optimizer<T, Device, SgdOptions> {
 public:
-    /// As a saved optimiser's file has them.
-    static constexpr std::string_view name = "Sgd";
-    static constexpr std::array moment_names{"momentum_buffer"};
-
     explicit Sgd(Parameters<T, Device> parameters, const SgdOptions& options = {})
-        : Sgd::Optimizer(name, std::move(parameters), options) {
-        detail::require_option(name, "momentum", options.momentum);
+        : Sgd::Optimizer(std::move(parameters), options) {
+        detail::require_option("Sgd", "momentum", options.momentum);
     }
 
     /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
