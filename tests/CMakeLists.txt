@@ -13,6 +13,7 @@ target_link_libraries(test_main PUBLIC
                       $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
 option(XGRAD_SANITIZE "Build only the unit tests, under ASan and UBSan, and one under TSan" OFF)
+option(XGRAD_QUICK_TESTS "Leave out the groups of ops and of fitting, and the cases tagged [slow]" OFF)
 if(XGRAD_SANITIZE)
     target_compile_options(test_main PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(test_main PUBLIC -fsanitize=address,undefined)
@@ -27,15 +28,19 @@ function(test_group name)
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${name})
 endfunction()
 
-test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
-test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential ops/piecewise
-           ops/trigonometric)
+if(XGRAD_QUICK_TESTS)
+    set(cases TEST_SPEC ~[slow]~[.])  # the random programs still run every op
+else()
+    test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
+    test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential
+               ops/piecewise ops/trigonometric)
+    test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
+               ops/matrix)
+endif()
 test_group(engine cpu/blas cpu/driver expr/statement graph/apply graph/backward graph/checkpoint)
 test_group(core core/math core/memory core/tensor robust/huge)
 test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse)
 test_group(sequences cpu/threads nn/gru seq/functions seq/gru seq/ragged)
-test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
-           ops/matrix)
 # All that loads a Function, which alone takes half a minute.
 test_group(files function/format function/function function/registry function/trace io/npy
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
@@ -49,7 +54,7 @@ endif()
 
 target_link_libraries(xgrad_tests PRIVATE test_main)
 # Each case runs alone with several threads.
-catch_discover_tests(xgrad_tests PROPERTIES LABELS unit ENVIRONMENT OMP_NUM_THREADS=3
+catch_discover_tests(xgrad_tests ${cases} PROPERTIES LABELS unit ENVIRONMENT OMP_NUM_THREADS=3
                      SKIP_REGULAR_EXPRESSION "skipped:")
 xgrad_plugin(test_plugin function/plugin.cpp)
 xgrad_plugin(foreign_plugin function/foreign_plugin.cpp)

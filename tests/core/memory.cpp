@@ -77,7 +77,7 @@ TEST_CASE("so does a step that holds its expression, or makes new leaves") {
     expect_steady([&] { xg::backward(xg::logsumexp(xg::Var<double>(t))); });
 }
 
-TEST_CASE("a fused chain makes no temporary of its input's size") {
+TEST_CASE("a fused chain makes no temporary of its input's size", "[slow]") {
     for (const xg::Shape& shape : {xg::Shape{4096, 256}, xg::Shape{349525, 3}}) {
         const xg::Var<float> x(xg::ones<float>(shape));
         const xg::Var<float> mean(xg::zeros<float>({shape[1]}));
@@ -124,7 +124,7 @@ TEST_CASE("a loop over subscripts takes linear memory") {
     CHECK(x.grad()(1999, 499) == 2);
 }
 
-TEST_CASE("checkpoint keeps no graph") {
+TEST_CASE("checkpoint keeps no graph", "[slow]") {
     const xg::Var<double> x(xg::ones<double>({10000}));
     const auto segment = [](xg::Var<double> h) {
         for (int i = 0; i < 10; ++i) {

@@ -8,7 +8,7 @@
 
 using namespace test;
 
-TEST_CASE("broadcasts of every kind") {
+TEST_CASE("broadcasts of every kind", "[slow]") {
     Cases cases;
     // Periods that divide a tile, that do not, and that are too long to stage.
     for (const std::int64_t row : {2, 3, 16, 100, 784, 1001, 2049}) {
@@ -45,7 +45,7 @@ TEST_CASE("broadcast on both sides, and of size 0") {
                 empty * xg::ones<double>({2, 3}));
 }
 
-TEST_CASE("long float sums keep their precision") {
+TEST_CASE("long float sums keep their precision", "[slow]") {
     const xg::Tensor<float> one = xg::ones<float>({});
     CHECK_NEAR(xg::sum(xg::broadcast_to(one, {100000000})), 1e-6, {1e8});
 
@@ -76,7 +76,7 @@ TEST_CASE("a tail never reads past the end") {
     munmap(memory, 2 * page);
 }
 
-TEST_CASE("threads give the same results as one, and repeat bit for bit") {
+TEST_CASE("threads give the same results as one, and repeat bit for bit", "[slow]") {
     xg::Rng rng(3);
     const xg::Var<double> x(xg::uniform<double>({1001, 1001}, 0.5, 1, rng));
     const xg::Var<double> row(xg::uniform<double>({1001}, 0.5, 1, rng));

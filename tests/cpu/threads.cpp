@@ -19,7 +19,7 @@ xg::Tensor<double> flat(std::vector<xg::Tensor<double>> parts) {
 
 }  // namespace
 
-TEST_CASE("products of every layout are right on any number of threads") {
+TEST_CASE("products of every layout are right on any number of threads", "[slow]") {
     for (const auto& [m, n, k] : {std::array{517, 101, 131}, {67, 403, 301}, {5, 4001, 200}}) {
         for (int layout = 0; layout < 4; ++layout) {
             const auto a = layout % 2 == 0 ? wave(1, {m, k}) : xg::transpose(wave(1, {k, m}));

@@ -41,7 +41,7 @@ auto series(const xg::Var<double>& x) {
 
 }  // namespace
 
-TEST_CASE("an elementwise op of one's own fuses like a built-in") {
+TEST_CASE("an elementwise op of one's own fuses like a built-in", "[slow]") {
     own_ops<float>().add<Softsign>();
     own_ops<double>().add<Softsign>();
     expect_elementwise([](const auto& a, const auto& b) { return softsign(a * b) + a; },
@@ -90,6 +90,58 @@ TEST_CASE("a sum in a Var is computed by its backward, or when it is first read"
     loss = xg::sum(x * xg::borrow(host.data(), {1})[0]);
     host[0] = 0;
     CHECK(loss.item() == 40960);
+}
+
+TEST_CASE("multiples of sums, added up, take one pass each") {
+    const xg::Var<double> x(xg::full<double>({4096}, 2));
+    const xg::Var<double> b(3);
+    const auto loss = [&] {
+        return -xg::mean(counted(x) * x) / 2 + 0.25 * xg::sum(counted(x)) + b * b;
+    };
+    CHECK(evaluations([&] { CHECK_VALUES(xg::backward(loss()), {2055}); }) == 8192);
+    CHECK_VALUES(x.grad()[7], {0.25 - 2.0 / 4096});
+    CHECK_VALUES(b.grad(), {6});
+
+    xg::Var<double> kept = loss();
+    b.set_value(0);
+    CHECK(evaluations([&] { CHECK_VALUES(std::get<0>(xg::grad(kept, b)), {6}); }) == 0);
+    CHECK(evaluations([&] { CHECK_VALUES(kept, {2055}); }) == 8192);
+
+    // The value is still there after a backward that did not reach the sums.
+    kept = loss();
+    x.set_requires_grad(false);
+    CHECK_VALUES(xg::backward(kept), {2046});
+    CHECK_VALUES(kept, {2046});
+}
+
+TEST_CASE("a sum is computed first wherever a derivative or an array needs its value") {
+    const auto f = [](const xg::Var<double>& x, const xg::Var<double>& b,
+                      int form) -> xg::Var<double> {
+        switch (form) {
+            case 0:
+                return b * xg::sum(x * x) + 1;
+            case 1:
+                return xg::sum(x * x) / b;
+            case 2:
+                return 2 / xg::sum(x * x) + b;
+            case 3:
+                return xg::sum(x * x) * xg::mean(x);
+            case 4:
+                return xg::log(xg::sum(x * x) + b) - xg::mean(x);
+            case 5:
+                return xg::sum(xg::square(x - xg::mean(x)));
+            case 6:
+                return (x - 2 * xg::mean(x))[1];
+            default:
+                return xg::max(x) - xg::sum(x * x);
+        }
+    };
+    const Values want{29, 7, 1.0 / 7 + 2, 28, std::log(16) - 2, 2, -2, -11};
+    for (int form = 0; form < std::ssize(want); ++form) {
+        CHECK_NEAR(xg::backward(f(leaf({1, 2, 3}), xg::Var<double>(2), form)), 1e-15, {want[form]});
+        CHECK(xg::check_gradient([&](const auto& x, const auto& b) { return f(x, b, form); },
+                                 vec({1, 2, 3}), xg::Tensor<double>(2.0)));
+    }
 }
 
 TEST_CASE("rank 0 runs on scalars") {

@@ -161,7 +161,7 @@ TEST_CASE("value_and_grad") {
         {0});
 }
 
-TEST_CASE("a deep graph needs no recursion") {
+TEST_CASE("a deep graph needs no recursion", "[slow]") {
     const std::size_t before = xg::memory_stats().live_bytes;
     for (const bool differentiate : {true, false}) {
         const Var x(1);

@@ -34,7 +34,7 @@ TEST_CASE("mse") {
                 xg::nn::mse(xg::ones<double>({2, 1}), vec({1, 2})));
 }
 
-TEST_CASE("bce_with_logits") {
+TEST_CASE("bce_with_logits", "[slow]") {
     expect_op<2>(OP(nn::bce_with_logits),
                  [](const Inputs& x) {
                      return mean_of(map(x, [](const Values& v) {

@@ -65,6 +65,21 @@ TEST_CASE("thin products, which have their own kernel") {
                  {small, small});
 }
 
+TEST_CASE("short rows times a vector, which have their own kernel") {
+    expect_op<2>(OP(matmul), [](const Inputs& x) { return matmul(x[0], x[1]); },
+                 {{{128, 16}, {16}}, {{131, 5}, {5}}, {{160, 47}, {47, 1}}, {{145}, {145, 13}}},
+                 {small, small});
+    // What lies between the rows, or in another row, must not reach a result.
+    xg::Tensor<float> wide = xg::full<float>({200, 7}, inf);
+    wide = xg::with_slice(wide, 1, 0, 5, 1);
+    wide.set({3, 0}, inf);
+    const xg::Tensor<float> a = xg::slice(wide, 1, 0, 5);
+    Values want(200, 5);
+    want[3] = inf;
+    CHECK_VALUES(xg::matmul(a, xg::ones<float>({5})), (want));
+    CHECK_VALUES(xg::matmul(xg::ones<float>({200}), a), {inf, 200, 200, 200, 200});
+}
+
 TEST_CASE("linear") {
     expect_op<2>(OP(linear), linear, {{{3}, {2, 3}}, {{5, 17}, {9, 17}}, {{2, 3, 4}, {1, 4}}},
                  {small, small});

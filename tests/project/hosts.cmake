@@ -18,7 +18,7 @@ set(configure ${CMAKE_COMMAND} -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER}
 
 if(WAY STREQUAL "package")
     run(${configure} -S ${ROOT} -B packing -DBUILD_TESTING=OFF)
-    run(${CMAKE_COMMAND} --build packing --target package)
+    run(${CMAKE_CPACK_COMMAND} --config packing/CPackConfig.cmake -B packing)
     file(GLOB archive ${work}/packing/xgrad-*.tar.gz)
     file(ARCHIVE_EXTRACT INPUT ${archive} DESTINATION ${work}/unpacked)
     file(REMOVE_RECURSE ${work}/packing)

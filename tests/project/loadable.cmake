@@ -6,7 +6,7 @@ file(GLOB headers ${INCLUDE_DIR}/xgrad/*/*.hpp)
 set(count 0)
 foreach(header ${headers})
     file(READ ${header} text)
-    string(REGEX MATCHALL "\nstruct [A-Za-z0-9]+[^{;]*{\n +static constexpr std::string_view name = \""
+    string(REGEX MATCHALL "\nstruct [A-Za-z0-9]+[^{;<]*{\n +static constexpr std::string_view name = \""
            elementwise "${text}")
     string(REGEX MATCHALL "\nclass [A-Za-z0-9]+ final : public (LeanOp|[A-Za-z]+Op|Indexing)<" arrays "${text}")
     foreach(op ${elementwise} ${arrays})

@@ -23,7 +23,7 @@ int main() {
     const auto [want] = xg::grad(loss(xg::sum(xg::sin(w)), ones), w);
 
     Var pending;  // a sum whose value the threads race to compute
-    std::barrier start(count, [&]() noexcept { pending = xg::sum(xg::sin(w)); });
+    std::barrier start(count, [&]() noexcept { pending = 1 * xg::sum(xg::sin(w)); });
     std::array<std::array<Var, count>, 2> handed_on;
     std::atomic<int> right = 0;
     const auto work = [&](int thread) {

@@ -78,7 +78,7 @@ void expect_gru(bool after, const Dims& x, std::int64_t batch, std::int64_t n,
 
 }  // namespace
 
-TEST_CASE("gru and gru_reset_after, dense and ragged") {
+TEST_CASE("gru and gru_reset_after, dense and ragged", "[slow]") {
     const bool after = GENERATE(false, true);
     CAPTURE(after);
     expect_gru(after, {1, 1, 1}, 1, 1);

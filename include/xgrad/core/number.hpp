@@ -190,6 +190,12 @@ Pack<T> shift_bits(Pack<T> a, int count) {
     return from_bits<T>(bits_of(a) << count);
 }
 
+/// The given lanes of `a` and `b` laid end to end. xsimd 8 has no shuffle of two packs.
+template <std::size_t... lane, Real T>
+Pack<T> shuffle(Pack<T> a, Pack<T> b) {
+    return xsimd::batch<T>(__builtin_shufflevector(Raw<T>(a.lanes), Raw<T>(b.lanes), lane...));
+}
+
 /// Lane i is `f` of lane i of every argument.
 template <class F, Real T, class... More>
 Pack<T> per_lane(F f, Pack<T> first, More... more) {

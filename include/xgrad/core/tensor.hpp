@@ -175,9 +175,14 @@ public:
     }
 
     /// A read-only xtensor adaptor that shares ownership of the memory, or of its copy on the host.
+    /// A reversed view is copied too, since xtensor cannot index below an adaptor's pointer.
     auto xt() const {
         detail::require_untraced("xt", array());
-        return detail::adapt_shared<T>(detail::on_host<T, Device>(array()));
+        const detail::ArrayRef host = detail::on_host<T, Device>(array());
+        const auto& strides = host->layout.strides;
+        const bool reversed = std::any_of(strides.begin(), strides.begin() + this->rank(),
+                                          [](detail::Index stride) { return stride < 0; });
+        return detail::adapt_shared<T>(reversed ? detail::clone<T, Cpu>(*host) : host);
     }
 
     /// The elements in row-major order.

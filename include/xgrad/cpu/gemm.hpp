@@ -3,24 +3,26 @@
 
 #include <xgrad/cpu/blas.hpp>
 #include <xgrad/cpu/blocked_gemm.hpp>
+#include <xgrad/cpu/narrow_gemv.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// Whether our kernel beats BLAS on an [m, k] by [k, n] product. It needs fused multiply-adds,
-/// which BLAS finds at run time whatever the flags. Large products that are not thin stay with
-/// BLAS, unless its threads would get in the way of ours.
-inline bool suits_own_kernel([[maybe_unused]] Index m, [[maybe_unused]] Index n,
-                             [[maybe_unused]] Index k) {
+/// Our kernels need fused multiply-adds, which BLAS finds at run time whatever the flags.
 #if defined(__AVX512F__) || (defined(__AVX2__) && defined(__FMA__))
+inline constexpr bool has_own_products = true;
+#else
+inline constexpr bool has_own_products = false;
+#endif
+
+/// Whether our kernel beats BLAS on an [m, k] by [k, n] product. Large products that are not thin
+/// stay with BLAS, unless its threads would get in the way of ours.
+inline bool suits_own_kernel(Index m, Index n, Index k) {
     const auto [least, most] = std::minmax({m, n, k});
     if (std::min(m, n) < 4 || m * n < (Index{1} << 18) / k) {
         return false;
     }
     const bool thin = k >= 32 && n >= 8 && least <= 512 && most >= 2 * least;
     return thin || (available_threads() > 1 && blas_has_own_threads());
-#else
-    return false;
-#endif
 }
 
 /// c += a·b.
@@ -37,11 +39,17 @@ template <Real T, class Device = Cpu>
         a = std::exchange(b, a.transposed()).transposed();
         c = c.transposed();
     }
-    if (suits_own_kernel(c.rows, c.cols, a.cols)) {
-        BlockedGemm<T>::add(a, b, c);
-    } else {
-        blas_product(a, b, c);
+    if constexpr (has_own_products) {
+        if (c.cols == 1 && b.row_stride == 1 && c.row_stride == 1 &&
+            NarrowGemv<T>::add(a, b.data, c.data)) {
+            return;
+        }
+        if (suits_own_kernel(c.rows, c.cols, a.cols)) {
+            BlockedGemm<T>::add(a, b, c);
+            return;
+        }
     }
+    blas_product(a, b, c);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

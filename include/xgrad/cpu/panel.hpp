@@ -68,15 +68,12 @@ public:
     }
 
 private:
-    /// Transposes a square of packs by interleaving its halves log₂(width) times. xsimd 8 has no
-    /// shuffle of two packs, so the compiler's is used.
+    /// Transposes a square of packs by interleaving its halves log₂(width) times.
     template <std::size_t... i>
     [[gnu::flatten]] static void transpose(const T* from, Index from_stride, T* to, Index to_stride,
                                            std::index_sequence<i...> /*lanes*/) {
         const auto interleave = []<std::size_t half>(P a, P b) -> P {
-            return typename P::Register(
-                __builtin_shufflevector(simd::Raw<T>(a.lanes), simd::Raw<T>(b.lanes),
-                                        (half * width / 2 + i / 2 + i % 2 * width)...));
+            return simd::shuffle<(half * width / 2 + i / 2 + i % 2 * width)...>(a, b);
         };
         std::array<P, width> rows{P::load(from + static_cast<Index>(i) * from_stride)...};
 #pragma GCC unroll 4

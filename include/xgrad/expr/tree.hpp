@@ -8,8 +8,20 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// What an operand is known to be from its type.
-enum class Kind : std::uint8_t { number, data, variable };
+/// What an operand is known to be from its type. A `sum` is a variable whose value may be pending.
+enum class Kind : std::uint8_t { number, data, variable, sum };
+
+/// In which of its operands an op is linear: all together, or one while the others are constants.
+enum class Linearity : std::uint8_t { none, joint, each, first };
+
+template <class Op>
+constexpr Linearity linearity_of() {
+    if constexpr (requires { Op::linearity; }) {
+        return Op::linearity;
+    } else {
+        return Linearity::none;
+    }
+}
 
 /// The cost of an op that does not state one, as of an elementary function.
 inline constexpr int default_cost = 20;
@@ -21,6 +33,13 @@ constexpr int cost_of() {
     } else {
         return default_cost;
     }
+}
+
+/// `varying` has a bit for each operand that is no constant.
+constexpr bool is_linear(Linearity linearity, unsigned varying) {
+    return linearity == Linearity::joint ||
+           (linearity == Linearity::each && (varying & (varying - 1)) == 0) ||
+           (linearity == Linearity::first && varying == 1);
 }
 
 /// What an evaluation does about its costly ops.
@@ -53,7 +72,9 @@ struct Operand {
     static constexpr int cost = 0;
     static constexpr std::uint64_t costly = 0;
     static constexpr std::uint64_t numbers = kind == Kind::number ? 1 : 0;
-    static constexpr std::uint64_t variables = kind == Kind::variable ? 1 : 0;
+    static constexpr std::uint64_t variables = kind >= Kind::variable ? 1 : 0;
+    static constexpr bool has_sums = kind == Kind::sum;
+    static constexpr bool is_affine = true;
 
     template <std::size_t operand, std::size_t node, Costly how, class Frame>
     static void eval(Frame& frame) {
@@ -89,6 +110,13 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
 
     static constexpr std::uint64_t numbers = ((Children::numbers << operands_before<i>) | ...);
     static constexpr std::uint64_t variables = ((Children::variables << operands_before<i>) | ...);
+
+    static constexpr bool has_sums = (Children::has_sums || ...);
+    /// Whether no derivative depends on the value of a sum.
+    static constexpr bool is_affine =
+        !has_sums ||
+        ((Children::is_affine && ...) &&
+         is_linear(linearity_of<Op>(), ((Children::variables != 0 ? 1U << i : 0) | ...)));
 
     template <std::size_t operand, std::size_t node, Costly how, class Frame>
     static void eval(Frame& frame) {

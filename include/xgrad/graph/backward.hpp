@@ -40,8 +40,13 @@ template <class T, class Device>
     if (root.node) {
         Sweep sweep("backward", *root.node, {});
         if (sweep.reaches_goal()) {
-            root.node = {};
+            if (!root.node->pending.load(std::memory_order_acquire)) {
+                root.node = {};
+            }
             sweep.run<T, Device>(seed);
+            if (root.node) {
+                root.node->complete();
+            }
             return wrap<Tensor<T, Device>>(std::move(root));
         }
     }
@@ -94,7 +99,7 @@ concept IsVar = HoldsVar<A> && !Lazy<A>;
 namespace xg::inline XGRAD_ISA {
 
 /// Adds the gradient of a scalar to each leaf's `grad()`, frees the graph and returns the value.
-/// For `sum(e)` and `mean(e)`, value and gradients come from one pass over `e`.
+/// For `sum(e)`, `mean(e)` and sums of their multiples, value and gradients take one pass over `e`.
 /// `ShapeError` if the root has several elements; `GraphError` if its graph is freed or missing.
 template <detail::HoldsVar A>
 auto backward(A&& loss) {

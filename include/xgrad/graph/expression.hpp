@@ -68,7 +68,12 @@ private:
     const Shape& stored_shape() const { return parts_.shape(); }
 
     Handle execute(RunMode mode = RunMode::normal) {
-        return Statement<T, Device>::run(kernels_of<T, Tree>, parts_, nullptr, mode);
+        if constexpr (Tree::has_sums) {
+            return Statement<T, Device>::run_on_sums(kernels_of<T, Tree>, parts_, Tree::is_affine,
+                                                     mode);
+        } else {
+            return Statement<T, Device>::run(kernels_of<T, Tree>, parts_, nullptr, mode);
+        }
     }
 
     Operands<Tree::operands> parts_;
@@ -113,6 +118,11 @@ struct TreeFor<sealed::Expression<Note, T, Device, Tree>> {
     using type = Tree;
 };
 
+template <class T, std::size_t count>
+struct TreeFor<sealed::Reduction<Advice<true>, T, Cpu, count>> {
+    using type = Operand<Kind::sum>;
+};
+
 /// The subtree that an argument contributes to a statement.
 template <class A>
 using TreeOf = typename TreeFor<std::remove_cvref_t<A>>::type;
@@ -136,6 +146,8 @@ void push_operand(OperandList& list, std::string_view op, A&& operand) {
         } else {
             list.push(op, std::move(Access::parts(operand)));
         }
+    } else if constexpr (TreeOf<A>::has_sums) {
+        list.push(op, run_expression(std::forward<A>(operand), RunMode::into_var));
     } else if constexpr (Native<A> && !Lazy<A>) {
         push_array(list, op, operand);
     } else {

@@ -3,7 +3,7 @@
 
 #include <xgrad/expr/hoist.hpp>
 #include <xgrad/expr/machine.hpp>
-#include <xgrad/graph/statement_node.hpp>
+#include <xgrad/graph/affine_node.hpp>
 #include <xgrad/graph/tracer.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
@@ -28,6 +28,19 @@ public:
             return run_scalar(kernels, operands, mode);
         }
         return Statement(static_kernels(kernels), operands, reduce, mode).start();
+    }
+
+    /// As `run`, where operands may be pending sums. They stay so if the statement `is_affine`.
+    [[gnu::noinline]] static Handle run_on_sums(const Kernels<T>& kernels, OperandList& operands,
+                                                bool is_affine, RunMode mode) {
+        if (is_affine && (mode == RunMode::with_backward || mode == RunMode::into_var) &&
+            operands.shape().empty() && modes.recording && !modes.detecting && modes.order == 0 &&
+            tracer == nullptr &&
+            std::any_of(operands.slots().begin(), operands.slots().end(), is_pending)) {
+            return AffineNode<T>::record(kernels, operands);
+        }
+        complete_sums(operands);
+        return run(kernels, operands, nullptr, mode);
     }
 
     /// As `run`, for a program that has no compiled loops. It must end in an op.
@@ -72,8 +85,7 @@ private:
 
     static ArrayRef scalar_value(const Kernels<T>& kernels, const OperandList& operands) {
         ArrayRef value = allocate<T, Device>("expression", scalar_shape);
-        kernels.scalar.forward(kernels.scalar, ScalarSources<T>(operands.slots()).all(),
-                               value->data<T>(), 1);
+        evaluate_scalar(kernels, operands, *value);
         return value;
     }
 

@@ -56,6 +56,28 @@ struct Reduce {
     }
 };
 
+/// Computes a node's pending value once, though threads may race for that.
+class Completion {
+public:
+    /// Returns whether it was still pending, and so `compute` has run.
+    template <class F>
+    bool run(Node& node, F compute) {
+        if (!node.pending.load(std::memory_order_acquire)) {
+            return false;
+        }
+        const std::lock_guard lock(mutex_);
+        if (!node.pending.load(std::memory_order_relaxed)) {
+            return false;
+        }
+        compute();
+        node.pending.store(false, std::memory_order_release);
+        return true;
+    }
+
+private:
+    std::mutex mutex_;
+};
+
 template <class T, class Device>
 class StatementNode : public Node {
 public:
@@ -177,21 +199,12 @@ public:
     const Reduce<T>& reduce() const { return reduce_; }
 
 private:
-    /// Runs the pass and returns true if the value is still pending. Threads may race for that.
+    /// Runs the pass and returns true if the value is still pending.
     bool complete_by(const Pass<T>& pass) {
-        if (!this->pending.load(std::memory_order_acquire)) {
-            return false;
-        }
-        const std::lock_guard lock(mutex_);
-        if (!this->pending.load(std::memory_order_relaxed)) {
-            return false;
-        }
-        reduce_.template compute<Device>(pass, *result);
-        this->pending.store(false, std::memory_order_release);
-        return true;
+        return completion_.run(*this, [&] { reduce_.template compute<Device>(pass, *result); });
     }
 
-    std::mutex mutex_;
+    Completion completion_;
     Shape loop_;
     Reduce<T> reduce_;
 };

@@ -7,6 +7,7 @@ namespace xg::detail::ops::inline XGRAD_ISA {
 
 struct Add {
     static constexpr std::string_view name = "add";
+    static constexpr Linearity linearity = Linearity::joint;
     static constexpr int cost = 1;
     static auto value(auto a, auto b) { return a + b; }
     static auto partials(auto /*y*/, auto /*a*/, auto /*b*/) {
@@ -16,6 +17,7 @@ struct Add {
 
 struct Subtract {
     static constexpr std::string_view name = "subtract";
+    static constexpr Linearity linearity = Linearity::joint;
     static constexpr int cost = 1;
     static auto value(auto a, auto b) { return a - b; }
     static auto partials(auto /*y*/, auto /*a*/, auto /*b*/) {
@@ -25,6 +27,7 @@ struct Subtract {
 
 struct Multiply {
     static constexpr std::string_view name = "multiply";
+    static constexpr Linearity linearity = Linearity::each;
     static constexpr int cost = 1;
     static auto value(auto a, auto b) { return a * b; }
     static auto partials(auto /*y*/, auto a, auto b) { return std::tuple{b, a}; }
@@ -32,6 +35,7 @@ struct Multiply {
 
 struct Divide {
     static constexpr std::string_view name = "divide";
+    static constexpr Linearity linearity = Linearity::first;
     static constexpr int cost = 4;
     static auto value(auto a, auto b) { return a / b; }
     static auto partials(auto y, auto /*a*/, auto b) { return std::tuple{1 / b, -y / b}; }
@@ -39,6 +43,7 @@ struct Divide {
 
 struct Negate {
     static constexpr std::string_view name = "negate";
+    static constexpr Linearity linearity = Linearity::joint;
     static constexpr int cost = 1;
     static auto value(auto x) { return -x; }
     static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{math::minus_one}; }

@@ -180,6 +180,9 @@ auto reduction(A&& operand, Over over) {
         Access::make<sealed::Reduction<Advice<HoldsVar<A>>, T, Device, TreeOf<A>::operands>>(
             kernels_of<T, TreeOf<A>>, Reduce<T>{&reducer, over.axes, over.result(operand.shape())});
     push_operand<T, Device>(Access::parts(result), reducer.name, std::forward<A>(operand));
+    if constexpr (TreeOf<A>::has_sums) {
+        complete_sums(Access::parts(result));
+    }
     return result;
 }
 
