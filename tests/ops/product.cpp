@@ -72,7 +72,7 @@ TEST_CASE("short rows times a vector, which have their own kernel") {
     // What lies between the rows, or in another row, must not reach a result.
     xg::Tensor<float> wide = xg::full<float>({200, 7}, inf);
     wide = xg::with_slice(wide, 1, 0, 5, 1);
-    wide.set({3, 0}, inf);
+    wide.set({3, 0}, std::numeric_limits<float>::infinity());
     const xg::Tensor<float> a = xg::slice(wide, 1, 0, 5);
     Values want(200, 5);
     want[3] = inf;

@@ -20,7 +20,7 @@ class BlockedGemm {
     // A slab of a takes at most 256 KiB, and stays in the L2 cache while the panels pass.
     static constexpr Index most_depth = 1024 / sizeof(T);
     static constexpr Index most_rows = 240;
-    static constexpr double products_per_thread = (1 << 23) / sizeof(T);
+    static constexpr double products_per_thread = 0x1p23 / sizeof(T);
 
 public:
     /// c += a·b, where nothing is empty and c is row-major.
