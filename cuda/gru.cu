@@ -1,5 +1,4 @@
-// The GRU: cuBLAS for the products, and one kernel a step for the gates, or two with the reset
-// first.
+// The GRU: cuBLAS for the products, and for the gates a kernel a step, or two with the reset first.
 //
 // A row of working memory has five parts of n, as on the CPU: h·Uc + bhc or r∘h, then r, u, c, and
 // the state before the step.

@@ -51,8 +51,7 @@ void Math<T>::fold(const T* from, const Layout& source, T* to, const Layout& tar
     }
     const Axes kept(source, target, [](Index stride) { return stride != 0; });
     const Axes reduced(source, target, [](Index stride) { return stride == 0; });
-    // Neighbouring threads read neighbouring outputs, unless the reduced axis is the contiguous
-    // one.
+    // Neighbouring threads read neighbouring outputs, unless the reduced axis is contiguous.
     const auto covering = [](Index count) {
         return static_cast<int>(
             std::bit_ceil(static_cast<unsigned>(std::min<Index>(count, platform::block_size))));

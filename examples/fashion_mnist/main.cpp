@@ -1,5 +1,4 @@
-// Trains a 784-128-10 network on Fashion-MNIST. Under mpirun, each process takes a part of every
-// batch.
+// Trains a 784-128-10 network on Fashion-MNIST. Under mpirun, the processes share every batch.
 #include "dataset.hpp"
 #include "team.hpp"
 

@@ -1,5 +1,4 @@
-// Fits a damped oscillation, reports standard errors, and plots the fit if given an SVG file's
-// name.
+// Fits a damped oscillation, reports standard errors, and plots the fit into a given SVG file.
 #include <xgrad/xgrad.hpp>
 
 #include <cstdio>

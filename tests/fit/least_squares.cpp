@@ -123,6 +123,15 @@ TEMPLATE_TEST_CASE("least_squares gives a straight line's closed form", "", floa
         xg::least_squares(line, vec<TestType>({-5, 9}), {.upper = vec<TestType>({inf, 1})});
     CHECK(bounded.converged);
     CHECK_NEAR(bounded.x, tolerance, {1.5, 1});
+
+    // With the slope fixed, the intercept is a mean, and has a mean's error.
+    const auto fixed = xg::least_squares(line, vec<TestType>({-5, 9}),
+                                         {.lower = {-9, 1}, .upper = std::vector<TestType>{9, 1}});
+    const xg::Tensor<TestType> left = line(xg::constant(fixed.x)).value();
+    CHECK((fixed.converged && fixed.rank == 1));
+    CHECK_NEAR(fixed.x, tolerance, {1.5, 1});
+    CHECK_NEAR(fixed.std_errors, tolerance,
+               {xg::stddev(left).item() / std::sqrt(left.size() - 1), 0});
 }
 
 TEST_CASE("least_squares converges over a large baseline, and from a start that is far too small") {

@@ -88,6 +88,23 @@ TEST_CASE("a NaN or a NumericError shortens the step") {
     CHECK_NEAR(with_error.x, 1e-8, {0.01});
 }
 
+TEST_CASE("a fit in float converges where rounding in the residuals hides any gain") {
+    const xg::Tensor<float> t = xg::arange<float>(50) * (4.0 / 49);
+    for (int seed = 0; seed < 1000; ++seed) {
+        xg::Rng rng(seed);
+        const xg::Tensor<float> y = 2.5 * xg::exp(-1.3 * t) + xg::normal<float>({50}, 0, 1e-3, rng);
+        const auto residuals = [&](const xg::Var<float>& p) {
+            return p[0] * xg::exp(-p[1] * t) - y;
+        };
+        const auto result =
+            xg::minimize([&](const xg::Var<float>& p) { return xg::sum(xg::square(residuals(p))); },
+                         xg::ones<float>({2}));
+        CAPTURE(seed, result.message);
+        REQUIRE(result.converged);
+        REQUIRE(xg::allclose(result.x, xg::least_squares(residuals, xg::ones<float>({2})).x, 3e-5));
+    }
+}
+
 TEST_CASE("a kink is a minimum, also from a start that is far gentler") {
     for (const double start : {8.0, 10.0}) {
         const auto result =

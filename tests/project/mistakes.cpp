@@ -1,5 +1,4 @@
-// Compiles, unless MISTAKE picks one. Each must give one error, with the text that follows its
-// number.
+// Compiles, unless MISTAKE picks one. Each must give one error, with the text of its comment.
 #include <xgrad/cuda.hpp>
 #include <xgrad/ops.hpp>
 

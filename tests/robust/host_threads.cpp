@@ -1,6 +1,5 @@
 // Host threads that build and differentiate graphs at once, sharing all that they may share. It is
-// built with ThreadSanitizer, and so without Catch2 and without OpenMP, whose locks that cannot
-// see.
+// meant for ThreadSanitizer, and so has no Catch2 and no OpenMP, whose locks that cannot see.
 #include <xgrad/xgrad.hpp>
 
 #include <barrier>

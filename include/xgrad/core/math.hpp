@@ -45,8 +45,7 @@ inline constexpr detail::One one;
 inline constexpr detail::MinusOne minus_one;
 inline constexpr detail::Zero zero;
 
-/// A partial derivative that passes exactly zero where `mask` is false, even of an infinite
-/// adjoint.
+/// A partial that passes exactly zero where `mask` is false, even of an infinite adjoint.
 template <class M, class P = detail::One>
 detail::Gated<M, P> only_if(M mask, P partial = {}) {
     return {mask, partial};

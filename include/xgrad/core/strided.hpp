@@ -177,8 +177,7 @@ void copy_out(const T* data, const Layout& layout, T* to) {
     }
 }
 
-/// A row-major copy that nobody else holds. Offsets are on the host whatever the device, and stay
-/// so.
+/// A row-major copy that nobody else holds. Offsets stay on the host, whatever the device.
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef clone(const Array& array) {
     if constexpr (IsCuda<Device>) {

@@ -103,8 +103,7 @@ private:
     static void multiply(const Slab& slab, const Matrix<const T>& b, Index col, T* panel) {
         const Index cols = even_part(b.cols, 1, width);
         if (cols == b.cols) {
-            // Few rows do not repay packing, unless b's lie so far apart that they evict each
-            // other.
+            // Few rows do not repay packing, unless b's are far enough apart to evict each other.
             const bool in_place = b.col_stride == 1 && slab.rows <= 8 * block_rows &&
                                   b.row_stride * sizeof(T) <= 1024;
             if (!in_place) {

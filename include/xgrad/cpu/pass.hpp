@@ -37,8 +37,7 @@ struct Loops {
     std::uint64_t numbers = 0;      // a bit for each operand that is read as one element
     std::uint64_t variables = 0;    // a bit for each operand that gets a gradient
     const void* context = nullptr;  // the state of loops that are not compiled from a tree
-    // The GPU runs these in place of the loops: the statement's ops, and a formula appended to
-    // them.
+    // The GPU runs these in place of the loops: the statement's ops, and an appended formula.
     std::span<const OpInfo<T>* const> program{};
     symbolic::Describe formula = nullptr;
     int cost = 0;         // of an element, roughly in additions

@@ -10,8 +10,7 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// A tree in postfix order. Null pushes the next operand; an op replaces its arguments by its
-/// value.
+/// A tree in postfix order. Null pushes the next operand; an op turns its arguments into a value.
 template <class T>
 using Program = std::span<const OpInfo<T>* const>;
 

@@ -7,7 +7,8 @@
 namespace xg::inline XGRAD_ISA {
 
 /// `value` is Σr². The errors are infinite unless the fit converged and has more residuals than
-/// parameters. They take no account of bounds.
+/// parameters. They take no account of bounds, but a parameter whose bounds are equal is fixed:
+/// its errors are 0, and it is left out of J and n.
 template <class T>
 struct LeastSquaresResult : FitResult<T> {
     Tensor<T> covariance;  ///< `[n, n]`: (JᵀJ)⁻¹·Σr²/(m - n)
@@ -75,10 +76,10 @@ public:
         return p;
     }
 
-    /// An element of (JᵀJ)⁻¹, at full rank.
-    double inverse(Index i, Index j) const {
+    /// An element of (JᵀJ)⁻¹, where the columns that are not left out have full rank.
+    double inverse(int rank, Index i, Index j) const {
         double sum = 0;
-        for (Index k = 0; k < n_; ++k) {
+        for (Index k = 0; k < rank; ++k) {
             sum += svd_.vt(k, i) / svd_.values(k) * svd_.vt(k, j) / svd_.values(k);
         }
         return unscaled(unscaled(sum, i), j);
@@ -243,22 +244,28 @@ private:
 
     /// `failure` is null at a stationary point.
     LeastSquaresResult<T> finish(const char* failure) const {
-        const LinearModel model(triangle_, norms_);
+        Vector scale = norms_;
+        Index unknowns = 0;
+        for (Index j = 0; j < n_; ++j) {
+            scale[j] = problem_.is_fixed(j) ? 0 : scale[j];
+            unknowns += problem_.is_fixed(j) ? 0 : 1;
+        }
+        const LinearModel model(triangle_, scale);
         const int rank = model.rank(rank_tolerance());
-        const bool converged = failure == nullptr && rank == n_;
+        const bool converged = failure == nullptr && rank == unknowns;
         std::string message = converged ? "converged: the residuals are orthogonal to the "
                                           "Jacobian, within the tolerance or rounding"
                               : failure != nullptr ? failure
                                                    : "not converged";
-        if (rank < n_) {
-            message += join({"; the Jacobian is rank-deficient, of rank ", rank, " for ", n_,
+        if (rank < unknowns) {
+            message += join({"; the Jacobian is rank-deficient, of rank ", rank, " for ", unknowns,
                              " parameters, so the data do not determine them all"});
         }
         Vector errors(x_.size());
         const auto covariance = generate<T, Cpu>("least_squares", {n_, n_}, [&](Index at) {
             double element =
-                model.inverse(at / n_, at % n_) * value_ / static_cast<double>(m_ - n_);
-            element = converged && m_ > n_ && !std::isnan(element)
+                model.inverse(rank, at / n_, at % n_) * value_ / static_cast<double>(m_ - unknowns);
+            element = converged && m_ > unknowns && !std::isnan(element)
                           ? element
                           : std::numeric_limits<double>::infinity();
             errors[at / n_] = at / n_ == at % n_ ? std::sqrt(element) : errors[at / n_];

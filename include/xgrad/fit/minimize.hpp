@@ -30,10 +30,14 @@ public:
                 Search check = search_along(relative_descent());
                 const double least_gain = std::max(
                     noise(), problem_.tolerance() * std::min(1.0, first_value - at_.value));
-                if (!check.found || at_.value - check.found->value <= least_gain) {
+                if (!check.found || lowest_ - check.found->value <= least_gain) {
                     const bool pole = steepness > 1e3 * first_slope &&
                                       steepness > 1e-3 * steepest && is_gentler_uphill(steepness);
-                    return (check.levelled || check.negligible) && !pole
+                    const bool settled = check.levelled || check.negligible;
+                    if (!settled && !pole && finds_more_noise()) {
+                        continue;
+                    }
+                    return settled && !pole
                                ? finish(true,
                                         level ? "converged: the gradient is within the tolerance"
                                               : "converged: the steps are within the tolerance, or "
@@ -43,7 +47,9 @@ public:
                 if (const char* reason = problem_.reason_to_stop()) {
                     return finish(false, reason);
                 }
-                history_.clear();
+                if (!is_near(check.found->x)) {
+                    history_.clear();
+                }
                 move_to(std::move(*check.found));
                 negligible = 0;
                 continue;
@@ -52,12 +58,14 @@ public:
                 return finish(false, reason);
             }
             Search search = search_along(direction());
-            negligible = search.negligible ? negligible + 1 : 0;
+            // Steps that rounding lets pass can go round in a circle.
+            const bool repeats = search.found && search.found->value >= lowest_;
+            negligible = search.negligible || repeats ? negligible + 1 : 0;
             if (search.found) {
                 move_to(std::move(*search.found));
             } else if (!history_.empty()) {
                 history_.clear();
-            } else if (!search.negligible) {
+            } else if (!search.negligible && !finds_more_noise()) {
                 return finish(false, stuck);
             }
         }
@@ -112,7 +120,30 @@ private:
         return v;
     }
 
-    double noise() const { return 8 * Problem<T>::epsilon * std::abs(at_.value); }
+    double noise() const {
+        return std::max(measured_noise_, 8 * Problem<T>::epsilon * std::abs(at_.value));
+    }
+
+    /// A value made of terms that cancel, as residuals do, rounds far more than its size suggests.
+    /// This measures by how much, a few ulp from x, and says whether that is news.
+    bool finds_more_noise() {
+        double largest = 0;
+        for (int ulps = 1; ulps <= 8; ++ulps) {
+            const Vector x = problem_.clip(
+                plus(at_.x, (ulps % 2 == 0 ? ulps : -ulps) * Problem<T>::epsilon, at_.x));
+            if (const std::optional<Point> point = try_at(x)) {
+                const Vector step = plus(x, -1, at_.x);
+                const double change =
+                    (inner(at_.gradient, step) + inner(point->gradient, step)) / 2;
+                largest = std::max(largest, std::abs(point->value - at_.value - change));
+            }
+        }
+        if (largest <= noise() / 2) {
+            return false;
+        }
+        measured_noise_ = 4 * largest;
+        return true;
+    }
 
     /// Steepest descent in relative terms. A variable far larger than the others has a gradient too
     /// small to notice, though it may be far from its best value.
@@ -203,7 +234,9 @@ private:
                 search.levelled = true;
                 break;
             } else {
-                search.found = rise < 0 ? std::move(point) : std::move(search.found);
+                if (rise < 0) {
+                    search.found = std::move(point);
+                }
                 low = step;
                 step = std::isinf(high) ? 4 * step : (low + high) / 2;
             }
@@ -222,9 +255,13 @@ private:
     }
 
     void move_to(Point point) {
+        if (at_.value - point.value > 100 * measured_noise_) {
+            measured_noise_ = 0;
+        }
         history_.push_front({plus(point.x, -1, at_.x), plus(point.gradient, -1, at_.gradient)});
         history_.resize(std::min(history_.size(), memory));
         at_ = std::move(point);
+        lowest_ = std::min(lowest_, at_.value);
         problem_.advance(at_.x, at_.value);
     }
 
@@ -235,7 +272,9 @@ private:
     Objective<T> f_;
     Problem<T> problem_;
     Point at_;
-    std::deque<Pair> history_;  // the newest first
+    double lowest_ = at_.value;
+    double measured_noise_ = 0;  // near `at_`
+    std::deque<Pair> history_;   // the newest first
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -10,13 +10,16 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// A number, or an array that broadcasts to x.
+/// A number, or a list or an array that broadcasts to x.
 template <class T>
 struct Limit {
     Tensor<T> values;
 
     template <Arithmetic V>
     Limit(V number) : values(full<T>({}, number)) {}
+
+    Limit(const std::vector<T>& list) : values({list.size()}, list) {}
+    Limit(std::initializer_list<double> list) : Limit(std::vector<T>(list.begin(), list.end())) {}
 
     template <DataFor<Tensor<T>> A>
     Limit(A&& array) : values(std::forward<A>(array)) {}
@@ -124,6 +127,8 @@ public:
         }
         return x;
     }
+
+    bool is_fixed(std::size_t i) const { return lower_[i] == upper_[i]; }
 
     /// Whether a bound keeps an element of x from moving in a direction.
     bool blocks(const Vector& x, std::size_t i, double direction) const {

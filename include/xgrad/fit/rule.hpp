@@ -8,8 +8,7 @@ namespace xg::detail::inline XGRAD_ISA {
 /// For each of a node's inputs, its tangent in every direction; empty where it does not move.
 using InputTangents = std::span<const std::span<const ArrayRef>>;
 
-/// Nodes do not have these as virtual functions, so that only programs which need them compile
-/// them.
+/// These are no virtual functions of nodes, so that only programs which need them compile them.
 class TangentRule {
 public:
     TangentRule() = default;

@@ -1,5 +1,4 @@
-// Function: a traced computation and its parameters, which runs, trains and saves without its
-// source.
+// Function: a traced computation with parameters, which runs, trains and saves without its source.
 #pragma once
 
 #include <xgrad/function/format.hpp>
@@ -137,8 +136,7 @@ public:
     }
 
     /// From a path or a span of bytes. `ops` has the ops of your own that it uses; the file itself
-    /// never loads any code. `FormatError` if it is damaged, newer than this release, or of another
-    /// T.
+    /// loads no code. `FormatError` if it is damaged, newer than this release, or of another T.
     template <detail::Readable S>
     static Function load(const S& source, const Registry<T, Device>& ops = {}) {
         const detail::TensorTable table = detail::open_table(source);

@@ -123,8 +123,7 @@ private:
     }
 };
 
-/// A target that broadcast the prediction, as `[n]` does `[n, 1]`, would give a silently wrong
-/// loss.
+/// A target that broadcast the prediction, as `[n]` does `[n, 1]`, would spoil the loss.
 inline void require_target(std::string_view op, const Shape& prediction, const Shape& target) {
     if (!broadcasts_to(target, prediction)) {
         require_shape(op, "target", prediction, target);

@@ -9,8 +9,7 @@ template <class Op, class T, class Device, class A>
 Tensor<T, Device>& compound(Tensor<T, Device>& target, A&& operand) {
     static_assert(!HoldsVar<A>,
                   "a Tensor cannot take a Var: use x.value(), or make the target a Var");
-    // Asked before the expression holds `target` itself. An operand that views it counts as an
-    // owner.
+    // Asked before the expression holds `target` itself. An operand that views it is an owner.
     const bool in_place = !IsCuda<Device> && Access::array(target).writable() && !modes.detecting &&
                           tracer == nullptr;
     auto expression = elementwise<Op>(target, std::forward<A>(operand));

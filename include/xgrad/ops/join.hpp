@@ -265,8 +265,7 @@ XGRAD_JOIN_LISTS(stack, true, Cuda)
 #undef XGRAD_JOIN_MIXED
 #undef XGRAD_JOIN_DATA
 
-/// A copy of `x` with `begin:end` along an axis replaced by `values`, which broadcast to that
-/// slice.
+/// A copy of `x` with `begin:end` along an axis replaced by `values`, which broadcast to fit.
 template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto with_slice(A&& x, detail::Integer axis, detail::Bound begin, detail::Bound end, B&& values) {

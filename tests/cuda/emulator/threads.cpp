@@ -1,5 +1,4 @@
-// A block's threads as fibers. Each runs until it must wait, so a missing barrier lets it run
-// ahead.
+// A block's threads as fibers. Each runs until it must wait, so a missing barrier shows.
 #include "emulator.hpp"
 
 #include "dialect.hpp"
