@@ -21,7 +21,6 @@ public:
         const double first_slope = length_of(free_part(at_.gradient));
         const double small = problem_.tolerance() * std::min(1.0, first_slope);
         double steepest = 0;
-        const double first_value = at_.value;
         for (int negligible = 0;;) {
             const double steepness = length_of(free_part(at_.gradient));
             steepest = std::max(steepest, steepness);
@@ -29,7 +28,7 @@ public:
             if (level || negligible >= 3) {
                 Search check = search_along(relative_descent());
                 const double least_gain = std::max(
-                    noise(), problem_.tolerance() * std::min(1.0, first_value - at_.value));
+                    noise(), problem_.tolerance() * std::min(1.0, first_value_ - at_.value));
                 if (!check.found || lowest_ - check.found->value <= least_gain) {
                     const bool pole = steepness > 1e3 * first_slope &&
                                       steepness > 1e-3 * steepest && is_gentler_uphill(steepness);
@@ -138,7 +137,9 @@ private:
                 largest = std::max(largest, std::abs(point->value - at_.value - change));
             }
         }
-        if (largest <= noise() / 2) {
+        const bool is_jump = largest > std::sqrt(Problem<T>::epsilon) *
+                                           std::max(std::abs(first_value_), std::abs(at_.value));
+        if (largest <= noise() / 2 || is_jump) {
             return false;
         }
         measured_noise_ = 4 * largest;
@@ -272,6 +273,7 @@ private:
     Objective<T> f_;
     Problem<T> problem_;
     Point at_;
+    double first_value_ = at_.value;
     double lowest_ = at_.value;
     double measured_noise_ = 0;  // near `at_`
     std::deque<Pair> history_;   // the newest first
