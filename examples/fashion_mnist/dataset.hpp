@@ -54,14 +54,10 @@ public:
         }
         bytes_ = read(count_ * item.elements());
         // Reading to the end makes zlib verify its checksum.
-        int status = Z_OK;
         if (gzgetc(file_.get()) != -1) {
             fail("is longer than its header says");
         }
-        gzerror(file_.get(), &status);
-        if (status != Z_OK) {
-            fail("is truncated or damaged");
-        }
+        require_intact(true);
     }
 
     std::int64_t count() const { return count_; }
@@ -72,6 +68,15 @@ public:
     }
 
 private:
+    /// Must follow every read, since zlib 1.3.2 forgets an early end at the next one.
+    void require_intact(bool complete) const {
+        int status = Z_OK;
+        gzerror(file_.get(), &status);
+        if (!complete || status != Z_OK) {
+            fail("is truncated or damaged");
+        }
+    }
+
     /// Grows by steps, so that a false header cannot cause a huge allocation.
     std::vector<std::uint8_t> read(std::int64_t size) {
         constexpr std::int64_t step = 1 << 20;
@@ -79,9 +84,8 @@ private:
         for (std::int64_t done = 0; done < size; done += step) {
             const std::int64_t part = std::min(step, size - done);
             bytes.resize(static_cast<std::size_t>(done + part));
-            if (gzread(file_.get(), bytes.data() + done, static_cast<unsigned>(part)) != part) {
-                fail("is truncated or damaged");
-            }
+            require_intact(gzread(file_.get(), bytes.data() + done, static_cast<unsigned>(part)) ==
+                           part);
         }
         return bytes;
     }

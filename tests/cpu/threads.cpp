@@ -36,7 +36,9 @@ TEST_CASE("products of every layout are right on any number of threads", "[slow]
 TEST_CASE("a GRU's threads give the results of one, and repeat bit for bit") {
     xg::Rng rng(1);
     const xg::nn::Gru<double> rnn(21, 70, rng, {.bidirectional = true});
-    const auto offsets = xg::Offsets::from_lengths(xt::eval(xt::arange(23) * 7 % 50));
+    std::vector<int> lengths(23);
+    std::generate(lengths.begin(), lengths.end(), [i = 0]() mutable { return i++ * 7 % 50; });
+    const auto offsets = xg::Offsets::from_lengths(lengths);
     const xg::Var<double> x(wave(1, {offsets.rows(), 21}));
     const xg::Var<double> h0(wave(2, {2, 23, 70}));
     xg::Parameters<double> leaves{x, h0};

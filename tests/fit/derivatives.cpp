@@ -57,6 +57,14 @@ TEST_CASE("Jacobians, forward and backward, and Hessians match PyTorch") {
     CHECK(xg::allclose(xg::hessian(scalar, x), file.get<double>("hessian"), 0, 1e-9));
 }
 
+TEST_CASE("a long logsumexp has its curvature") {
+    const xg::Tensor<double> x = wave(1, {2000});
+    const xg::Tensor<double> v = wave(2, {2000});
+    const xg::Tensor<double> p = xg::softmax(x, 0);
+    const Map f = [](const Doubles& z) -> Doubles { return xg::logsumexp(z); };
+    CHECK(xg::allclose(xg::hvp(f, x, v), p * (v - xg::sum(p * v)), 0, 1e-15));
+}
+
 TEST_CASE("second derivatives keep curvature and respect masks") {
     const auto second = [](const Map& f, const Values& x) { return xg::hessian(f, vec(x)); };
     CHECK_VALUES(second([](const Doubles& x) { return xg::square(xg::sin(x)).eval(); }, {0}), {2});

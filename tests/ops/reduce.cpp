@@ -101,6 +101,24 @@ TEST_CASE("logsumexp") {
     });
 }
 
+TEST_CASE("logsumexp is the same whether or not it keeps its powers") {
+    for (const std::int64_t cols : {100, 1001, 30000}) {
+        const xg::Var<double> x(wave(1, {3, cols}));
+        const Values z = values_of(x);
+        Values expected;
+        Values slopes;
+        for (auto row = z.begin(); row != z.end(); row += cols) {
+            const double total =
+                sum_of(Values(row, row + cols), [](double v) { return std::exp(v); });
+            expected.push_back(std::log(total));
+            std::transform(row, row + cols, std::back_inserter(slopes),
+                           [&](double v) { return std::exp(v) / total; });
+        }
+        CHECK_NEAR(xg::backward(xg::logsumexp(x, 1), vec({1, 1, 1})), 1e-12, (expected));
+        CHECK_NEAR(x.grad(), 1e-11, (slopes));
+    }
+}
+
 TEST_CASE("reductions fuse with the expression under them") {
     expect_op<2>([](const auto& a,
                     const auto& b) { return xg::max(a * b + 0.3, 1) + xg::sum(a * b + 0.3, 1); },

@@ -8,7 +8,7 @@ set(source ${ROOT}/tests/project/mistakes.cpp)
 file(STRINGS ${source} includes REGEX "^#include")
 list(JOIN includes "\n" includes)
 file(WRITE mistakes.hpp "${includes}\n")
-execute_process(COMMAND ${compile} -xc++-header mistakes.hpp -o mistakes.hpp.gch COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${compile} -c -xc++-header mistakes.hpp -o mistakes.hpp.gch COMMAND_ERROR_IS_FATAL ANY)
 list(APPEND compile -include mistakes.hpp -fsyntax-only ${source})
 execute_process(COMMAND ${compile} -DMISTAKE=0 COMMAND_ERROR_IS_FATAL ANY)
 

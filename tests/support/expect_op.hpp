@@ -109,7 +109,7 @@ void expect_elementwise(const F& f, double (*reference)(D...),
                         const std::vector<Domain>& domains = {}) {
     const auto on_values = [&](const Values& x) {
         std::array<double, sizeof...(D)> arguments{};
-        std::copy(x.begin(), x.end(), arguments.begin());
+        std::copy_n(x.begin(), arguments.size(), arguments.begin());
         return std::apply(reference, arguments);
     };
     expect_op<sizeof...(D)>(

@@ -161,7 +161,9 @@ private:
     }
 
     Vector column(Index j) const {
-        return {triangle_.data() + j * (n_ + 1), triangle_.data() + (j + 1) * (n_ + 1)};
+        Vector result(x_.size() + 1);
+        std::copy_n(triangle_.data() + j * (n_ + 1), result.size(), result.data());
+        return result;
     }
 
     Vector free_part(Vector scale) const {

@@ -109,7 +109,7 @@ public:
 
 private:
     static Dtype read_dtype(const Field<Json>& owner) {
-        const std::string& name = owner["dtype"].text();
+        const std::string name = owner["dtype"].text();
         const Dtype dtype = name == "float32"   ? Dtype::float32
                             : name == "float64" ? Dtype::float64
                                                 : Dtype::int64;
@@ -135,7 +135,7 @@ private:
 
     /// The leaf starts as a broadcast zero, which takes no memory; its value comes last.
     void read_parameter(const Field<Json>& saved) {
-        const std::string& name = saved["name"].text();
+        const std::string name = saved["name"].text();
         if (saved.has("same_as")) {
             parameters.add(name,
                            parameters[saved["same_as"].integer(0, std::ssize(parameters) - 1)]);

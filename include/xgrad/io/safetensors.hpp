@@ -94,7 +94,7 @@ struct TensorTable {
 private:
     template <class Json>
     Entry entry_of(const std::string& name, const Field<Json>& field, std::uint64_t data) const {
-        const std::string& dtype = field["dtype"].text();
+        const std::string dtype = field["dtype"].text();
         const auto offsets = field["data_offsets"].items(2);
         field["data_offsets"].require(offsets.size() == 2, "a begin and an end");
         const Index begin = offsets[0].integer();

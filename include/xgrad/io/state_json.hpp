@@ -41,7 +41,7 @@ double real_of(const Field<Json>& field) {
         return field.json().real;
     }
     field.require(field.is(JsonKind::object), "a number");
-    const std::string& name = field["real"].text();
+    const std::string name = field["real"].text();
     field["real"].require(name == "nan" || name == "inf" || name == "-inf", "nan, inf or -inf");
     constexpr double infinity = std::numeric_limits<double>::infinity();
     return name == "nan" ? std::nan("") : name == "inf" ? infinity : -infinity;

@@ -31,6 +31,15 @@ struct ShiftedExp {
     static auto partials(auto y, auto /*x*/, auto /*shift*/) { return std::tuple{y, -y}; }
 };
 
+/// `ShiftedExp` whose result is at hand. Only for plain backward: it has no curvature, and no
+/// file names it.
+struct KeptExp {
+    static constexpr std::string_view name = "kept_exp";
+    static constexpr int cost = 1;
+    static auto value(auto /*x*/, auto power) { return power; }
+    static auto partials(auto y, auto /*x*/, auto /*power*/) { return std::tuple{y, math::zero}; }
+};
+
 /// log(sum) + shift. A sum of 0 comes from terms that are all -inf, which get gradient 0.
 struct ShiftedLog {
     static constexpr std::string_view name = "shifted_log";
@@ -67,12 +76,29 @@ auto exp_shift(const A& x, Over over) {
     return elementwise<ops::FiniteOrZero>(reduction<reducers::Peak>(x, over.kept()).value()).eval();
 }
 
+/// Σ e^(x - shift). Powers that stay in cache are kept for backward, which then need not repeat
+/// the exponential.
+template <class A, class Shift>
+auto sum_of_powers(A x, const Shift& shift, Over over) {
+    if constexpr (HoldsVar<A> && !IsCuda<typename A::device_type>) {
+        constexpr Index least_kept = 1024;
+        constexpr Index most_kept = (Index{1} << 19) / sizeof(typename A::value_type);
+        if (const Index size = size_of(x.shape()); size >= least_kept && size <= most_kept &&
+                                                   modes.recording && modes.order == 0 &&
+                                                   !modes.detecting && tracer == nullptr) {
+            const auto powers = elementwise<ops::ShiftedExp>(x, shift).value();
+            return reduction<reducers::Sum>(elementwise<ops::KeptExp>(std::move(x), powers), over)
+                .eval();
+        }
+    }
+    return reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over).eval();
+}
+
 template <class A>
 auto log_sum_exp(A&& operand, Over over) {
     auto x = reusable(std::forward<A>(operand));
     auto shift = exp_shift(x, over);
-    auto sum =
-        reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over).eval();
+    auto sum = sum_of_powers(std::move(x), shift, over);
     for (std::size_t axis = shift.rank(); !over.keep && axis-- > 0;) {
         shift = (over.axes >> axis & 1) != 0 ? xg::squeeze(shift, axis) : shift;
     }

@@ -23,10 +23,7 @@ auto log_softmax(A&& x, detail::Integer axis) {
     const detail::Over over = detail::over_of("log_softmax", x, detail::Axes{axis}, keep_dims);
     auto logits = detail::reusable(std::forward<A>(x));
     const auto shift = detail::exp_shift(logits, over);
-    const auto log_total =
-        log(detail::reduction<detail::reducers::Sum>(
-                detail::elementwise<detail::ops::ShiftedExp>(logits, shift), over))
-            .eval();
+    const auto log_total = log(detail::sum_of_powers(logits, shift, over)).eval();
     return (std::move(logits) - shift - log_total).eval();
 }
 
