@@ -137,6 +137,15 @@ TEST_CASE("a longer sweep prints each function's largest error", "[.][ulp]") {
     }
 }
 
+TEMPLATE_TEST_CASE("quotients are rounded correctly", "", float, double) {
+    const xg::Tensor<TestType> a = xt::arange(1, 500);
+    Values expected = values_of(a);
+    for (double& v : expected) {
+        v = static_cast<TestType>(v) / static_cast<TestType>(v + 2);
+    }
+    CHECK_VALUES(a / (a + 2), (expected));
+}
+
 TEST_CASE("xg::math takes plain numbers too") {
     CHECK(xg::math::maximum(2.0, 3) == 3);
     CHECK(xg::math::sign(-2.5F) == -1);

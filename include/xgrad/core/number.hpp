@@ -89,7 +89,15 @@ struct Number {
     friend Number operator+(Number a, Number b) { return a.lanes + b.lanes; }
     friend Number operator-(Number a, Number b) { return a.lanes - b.lanes; }
     friend Number operator*(Number a, Number b) { return a.lanes * b.lanes; }
-    friend Number operator/(Number a, Number b) { return a.lanes / b.lanes; }
+    friend Number operator/(Number a, Number b) {
+        // On NEON, xsimd 8 only estimates a float's quotient.
+        if constexpr (wide) {
+            using Raw = typename Register::register_type;
+            return Register(Raw(a.lanes) / Raw(b.lanes));
+        } else {
+            return a.lanes / b.lanes;
+        }
+    }
     friend Number operator+(Number a) { return a; }
     friend Number operator-(Number a) {
         // Some xsimd versions negate as 0 - x, which loses the sign of zero.
@@ -154,6 +162,11 @@ Pack<T> abs(Pack<T> a) {
 
 template <Real T>
 Pack<T> sqrt(Pack<T> a) {
+#ifdef __aarch64__
+    if constexpr (sizeof(T) == 4) {  // xsimd 8 only estimates it, and makes a NaN of infinity
+        return xsimd::batch<T>(vsqrtq_f32(a.lanes));
+    }
+#endif
     return xsimd::sqrt(a.lanes);
 }
 
