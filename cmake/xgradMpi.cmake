@@ -1,7 +1,7 @@
 # Defines xgrad::mpi where MPI is found, for xgrad's own build and for an installed copy alike.
 if(NOT TARGET xgrad::mpi)
     find_package(MPI QUIET COMPONENTS CXX)
-    if(TARGET MPI::MPI_CXX)
+    if(MPI_CXX_FOUND)  # FindMPI makes its target even when it finds nothing
         # Under add_subdirectory, the host's own directories must see it too.
         get_target_property(xgrad_imported xgrad::xgrad IMPORTED)
         if(xgrad_imported)

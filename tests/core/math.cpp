@@ -99,14 +99,21 @@ template <class T>
 std::vector<Elementary<T>> elementary_functions() {
     const double overflow = sizeof(T) == 4 ? 110 : 750;
     const double reduced = sizeof(T) == 4 ? 9e3 : 1.1e6;
-    return {
-        FUNCTION(sqrt, 10, 1, ),       FUNCTION(floor, 10, 0, ),      FUNCTION(exp, overflow, 2, ),
-        FUNCTION(expm1, 50, 3, ),      FUNCTION(log, 10, 2, ),        FUNCTION(log1p, 10, 3, ),
-        FUNCTION(sin, reduced, 4, ),   FUNCTION(cos, reduced, 4, ),   FUNCTION(tan, reduced, 5, ),
-        FUNCTION(asin, 1, 4, ),        FUNCTION(acos, 1, 4, ),        FUNCTION(atan, 10, 4, ),
-        FUNCTION(sinh, overflow, 4, ), FUNCTION(cosh, overflow, 4, ), FUNCTION(tanh, 25, 4, ),
-        FUNCTION(erf, 6, 4, ),         FUNCTION(erfc, 30, 5, ),       FUNCTION(lgamma, 10, 10, ),
-        FUNCTION(atan2, 10, 4, -0.75), FUNCTION(hypot, 10, 2, 0.75),  FUNCTION(pow, 10, 2, 2.5)};
+    const Elementary<T> softplus{
+        "softplus", [](const xg::Tensor<T>& x) -> xg::Tensor<T> { return xg::softplus(x); },
+        [](long double x) { return std::max(x, 0.0L) + std::log1p(std::exp(-std::abs(x))); },
+        overflow, 4};
+    return {FUNCTION(sqrt, 10, 1, ),       FUNCTION(floor, 10, 0, ),
+            FUNCTION(exp, overflow, 2, ),  FUNCTION(expm1, 50, 3, ),
+            FUNCTION(log, 10, 2, ),        FUNCTION(log1p, 10, 3, ),
+            FUNCTION(sin, reduced, 4, ),   FUNCTION(cos, reduced, 4, ),
+            FUNCTION(tan, reduced, 5, ),   FUNCTION(asin, 1, 4, ),
+            FUNCTION(acos, 1, 4, ),        FUNCTION(atan, 10, 4, ),
+            FUNCTION(sinh, overflow, 4, ), FUNCTION(cosh, overflow, 4, ),
+            FUNCTION(tanh, 25, 4, ),       FUNCTION(erf, 6, 4, ),
+            FUNCTION(erfc, 30, 5, ),       FUNCTION(lgamma, 10, 10, ),
+            FUNCTION(atan2, 10, 4, -0.75), FUNCTION(hypot, 10, 2, 0.75),
+            FUNCTION(pow, 10, 2, 2.5),     softplus};
 }
 
 template <class T>

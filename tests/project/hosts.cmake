@@ -31,6 +31,13 @@ if(WAY STREQUAL "package")
     if(NOT complaint MATCHES "xgrad needs xsimd: install libxsimd-dev")
         message(FATAL_ERROR "without its dependencies, it says:\n${complaint}")
     endif()
+
+    execute_process(COMMAND ${configure} -S . -B no_mpi ${source} -DWITH_MPI=ON -DMPI_CXX_COMPILER=/bin/false
+                            -DMPI_SKIP_GUESSING=ON
+                    WORKING_DIRECTORY ${work} OUTPUT_QUIET ERROR_VARIABLE complaint)
+    if(NOT complaint MATCHES "xgrad::mpi")
+        message(FATAL_ERROR "without MPI, its target is still defined:\n${complaint}")
+    endif()
 elseif(WAY STREQUAL "FetchContent")
     foreach(part CMakeLists.txt LICENSE README.md cmake include)
         file(COPY ${ROOT}/${part} DESTINATION ${work}/remote)

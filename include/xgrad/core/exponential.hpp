@@ -169,6 +169,8 @@ struct Logarithm {
     Pack<T> n;
     Pack<T> f;
 
+    Logarithm(Pack<T> power, Pack<T> fraction) : n(power), f(fraction) {}
+
     explicit Logarithm(Pack<T> x) {
         const Bits<T> lowest = bits_of(Pack<T>(std::numbers::sqrt2 / 2));
         const Bits<T> shifted = bits_of(x) + (bits_of(Pack<T>(1)) - lowest);
@@ -224,6 +226,13 @@ Pack<T> log1p(Pack<T> x) {
         return select(usual, y, log_of_any(u));
     }
     return y;
+}
+
+/// The same for x between 0 and 1, where n can only be 0 or 1.
+template <Real T>
+Pack<T> log1p_of_fraction(Pack<T> x) {
+    const auto upper = x > std::numbers::sqrt2 - 1;
+    return Logarithm<T>(select(upper, 1, 0), select(upper, fma(x, 0.5, -0.5), x)).value();
 }
 
 }  // namespace xg::detail::simd::inline XGRAD_ISA

@@ -267,13 +267,32 @@ N sigmoid(N x) {
     }
 }
 
+}  // namespace xg::math::inline XGRAD_ISA
+
+namespace xg::detail::inline XGRAD_ISA {
+
+/// log(1 + e^-|x|), by which softplus exceeds relu.
+template <class N>
+N softplus_excess(N x) {
+    const N power = math::exp(-math::abs(x));
+    if constexpr (requires { simd::log1p_of_fraction(power); }) {
+        return simd::log1p_of_fraction(power);
+    } else {
+        return math::log1p(power);
+    }
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
+
+namespace xg::math::inline XGRAD_ISA {
+
 /// log(1 + eˣ), without overflow.
 template <class N>
 N softplus(N x) {
     if constexpr (detail::IsDual<N>) {  // the formula has a kink that the function lacks
         return x.chain(math::softplus(x.value), math::sigmoid(x.value));
     } else {
-        return math::where(x < 0, 0, x) + math::log1p(math::exp(-math::abs(x)));
+        return math::where(x < 0, 0, x) + detail::softplus_excess(x);
     }
 }
 

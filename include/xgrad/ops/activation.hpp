@@ -66,7 +66,7 @@ struct BceWithLogits {
     static constexpr int cost = 40;
     static auto value(auto z, auto t) {
         const auto slope = math::where(z < 0, -t, 1 - t);
-        return math::where(slope == 0, 0, slope * z) + math::log1p(math::exp(-math::abs(z)));
+        return math::where(slope == 0, 0, slope * z) + softplus_excess(z);
     }
     static auto partials(auto /*y*/, auto z, auto t) {
         return std::tuple{math::sigmoid(z) - t, -z};

@@ -36,9 +36,7 @@ struct Logaddexp {
     static constexpr int cost = 40;
     /// a - b, but 0 for equal infinities.
     static auto gap(auto a, auto b) { return math::where(a == b, 0, a - b); }
-    static auto value(auto a, auto b) {
-        return math::maximum(a, b) + math::log1p(math::exp(-math::abs(gap(a, b))));
-    }
+    static auto value(auto a, auto b) { return math::maximum(a, b) + softplus_excess(gap(a, b)); }
     static auto partials(auto /*y*/, auto a, auto b) {
         const auto live = math::maximum(a, b) != -std::numeric_limits<double>::infinity();
         return std::tuple{math::only_if(live, math::sigmoid(gap(a, b))),
