@@ -87,12 +87,21 @@ private:
     /// Read in place, a transposed a would take a cache line for each step of each block.
     static void pack_blocks(const Matrix<const T> a, T* to, Slab& slab) {
         const Index whole = a.rows - a.rows % block_rows;
-        for (Index k = 0; k < a.cols; ++k) {
-            const T* const from = a.at(0, k);
+        // Blocks may share cache sets, so each gets several steps at a time.
+        constexpr Index run = 8;
+        for (Index first = 0; first < a.cols; first += run) {
+            const Index last = std::min(a.cols, first + run);
             for (Index i = 0; i < whole; i += block_rows) {
-                std::memcpy(to + i * a.cols + k * block_rows, from + i, sizeof(T) * block_rows);
+                for (Index k = first; k < last; ++k) {
+                    __builtin_prefetch(a.at(i, std::min(k + run, a.cols - 1)));
+                    std::memcpy(to + i * a.cols + k * block_rows, a.at(i, k),
+                                sizeof(T) * block_rows);
+                }
             }
-            std::copy(from + whole, from + a.rows, to + whole * a.cols + k * block_rows);
+            for (Index k = first; k < last; ++k) {
+                std::copy_n(a.at(0, k) + whole, a.rows - whole,
+                            to + whole * a.cols + k * block_rows);
+            }
         }
         for (Index i = 0; i < a.rows; ++i) {
             slab.a[i] = to + (i - i % block_rows) * a.cols + i % block_rows;
