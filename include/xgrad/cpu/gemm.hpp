@@ -1,6 +1,7 @@
 // The matrix product on the CPU: BLAS, except for the shapes where a kernel of ours is faster.
 #pragma once
 
+#include <xgrad/core/pool.hpp>
 #include <xgrad/cpu/blas.hpp>
 #include <xgrad/cpu/blocked_gemm.hpp>
 #include <xgrad/cpu/narrow_gemv.hpp>
@@ -8,7 +9,10 @@
 namespace xg::detail::inline XGRAD_ISA {
 
 /// Our kernels need fused multiply-adds, which BLAS finds at run time whatever the flags.
-#if defined(__AVX512F__) || (defined(__AVX2__) && defined(__FMA__))
+/// Unoptimised, they are hundreds of times slower than BLAS, and run only for a sanitizer to check
+/// them.
+#if (defined(__AVX512F__) || (defined(__AVX2__) && defined(__FMA__))) && \
+    (defined(__OPTIMIZE__) || defined(XGRAD_UNDER_ASAN))
 inline constexpr bool has_own_products = true;
 #else
 inline constexpr bool has_own_products = false;
