@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <functional>
 #include <ostream>
 
@@ -176,8 +177,17 @@ private:
     static Tangent each(F f, const Tangent& first, const More&... more) {
         if constexpr (detail::fills_register<T, N>) {
             using Register [[gnu::vector_size(sizeof(Tangent))]] = T;
-            return std::bit_cast<Tangent>(
-                f(std::bit_cast<Register>(first), std::bit_cast<Register>(more)...));
+            // With std::bit_cast, g++ 12 copies halves for AVX2 and reloads the whole, which
+            // stalls.
+            const auto load = [](const Tangent& from) {
+                Register loaded;
+                std::memcpy(&loaded, from.data(), sizeof(loaded));
+                return loaded;
+            };
+            const Register lanes = f(load(first), load(more)...);
+            Tangent result;
+            std::memcpy(result.data(), &lanes, sizeof(lanes));
+            return result;
         } else {
             Tangent result;
 #pragma GCC unroll 8
