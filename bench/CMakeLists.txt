@@ -1,3 +1,7 @@
+set(XGRAD_BENCH_FLAGS "" CACHE STRING "Further flags for the benchmarks; -O0 where they are only built")
+mark_as_advanced(XGRAD_BENCH_FLAGS)
+add_compile_options(${XGRAD_BENCH_FLAGS})
+
 if(XGRAD_CUDA)
     xgrad_program(bench_gpu gpu.cpp)
     target_link_libraries(bench_gpu PRIVATE xgrad::cuda)

@@ -33,7 +33,7 @@ apt_install() {
     say "installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
     "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying the old package lists"
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+        apt-get -o DPkg::Lock::Timeout=600 install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # conda_create PREFIX FILE: makes a conda-forge environment unless it exists, and sets $conda.
