@@ -24,9 +24,13 @@ endfunction()
 xgrad_find_headers(XGRAD_XTENSOR_INCLUDE_DIR xtensor.hpp libxtensor-dev xtensor)
 xgrad_find_headers(XGRAD_XTL_INCLUDE_DIR xtl/xtl_config.hpp xtl-dev xtl)
 xgrad_find_headers(XGRAD_XSIMD_INCLUDE_DIR xsimd/xsimd.hpp libxsimd-dev xsimd)
-xgrad_find_headers(XGRAD_XTENSOR_BLAS_INCLUDE_DIR xtensor-blas/xblas_config.hpp
-                   libxtensor-blas-dev xtensor-blas)
 xgrad_find_headers(XGRAD_JSON_INCLUDE_DIR nlohmann/json.hpp nlohmann-json3-dev nlohmann_json)
+
+# xgrad includes none of xtensor-blas, but a host may count on its being on the include path.
+find_path(XGRAD_XTENSOR_BLAS_INCLUDE_DIR xtensor-blas/xblas_config.hpp)
+if(XGRAD_XTENSOR_BLAS_INCLUDE_DIR)
+    list(APPEND xgrad_include_dirs ${XGRAD_XTENSOR_BLAS_INCLUDE_DIR})
+endif()
 
 # OpenBLAS, unless the host chose a vendor or has only another.
 if(NOT TARGET BLAS::BLAS AND NOT DEFINED BLA_VENDOR)

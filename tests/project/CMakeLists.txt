@@ -69,3 +69,6 @@ if(XGRAD_CUDA AND XGRAD_TEST_DOCS)
 endif()
 add_test(NAME "the code in docs/examples is that of the examples"
          COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/excerpts.cmake)
+
+# Other vendors' headers and libraries. Each is skipped where it is not installed.
+add_subdirectory(blas)

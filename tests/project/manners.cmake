@@ -6,9 +6,9 @@ if(NOT headers)
 endif()
 foreach(header ${headers})
     file(STRINGS ${header} lines REGEX "^# *define |using namespace|^namespace |^using |std::c(out|err|log)|printf")
-    # Two macros stand in for broken intrinsics and are restored; one is the guard of cxxblas's header.
-    list(FILTER lines EXCLUDE REGEX "define (XGRAD_|_mm512_mask_blend_|CXXBLAS_DRIVERS_CBLAS_H)")
-    list(FILTER lines EXCLUDE REGEX "^namespace (xg[ :]|detail|reducers|sealed)|^  +using namespace|^ *//")
+    # Two macros stand in for broken intrinsics and are restored; the rest reconciles other CBLAS headers.
+    list(FILTER lines EXCLUDE REGEX "define (XGRAD_|_mm512_mask_blend_|CXXBLAS_DRIVERS_CBLAS_H|__GSL_CBLAS_H__)")
+    list(FILTER lines EXCLUDE REGEX "^namespace (xg[ :]|detail|reducers|sealed|blas |cxxblas::CBLAS )|^  +using namespace|^ *//")
     file(READ ${header} text)
     string(FIND "${text}" "\nnamespace xg" inside)
     string(FIND "${text}" "\nusing " first_using)

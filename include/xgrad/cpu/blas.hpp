@@ -1,53 +1,69 @@
-// Matrix products on the host's BLAS, through xtensor-blas.
+// Matrix products on the host's BLAS.
+//
+// Every vendor's header declares BLAS and LAPACK with types of its own, and a host may include any
+// of them. So the few routines that xgrad calls are declared under private names, and only the
+// linker learns which symbols those stand for.
 #pragma once
 
 #include <xgrad/core/device.hpp>
 #include <xgrad/core/matrix.hpp>
+#include <xgrad/cpu/cblas_headers.hpp>
 #include <xgrad/cpu/threads.hpp>
 
-#include <complex>  // cxxblas uses it without including it
+#include <bit>
 
-#if !__has_include(<xtensor-blas/xblas_config.hpp>)
-#error "xgrad needs xtensor-blas: install libxtensor-blas-dev, or xtensor-blas from conda-forge"
-#endif
-
-// This defines HAVE_CBLAS, without which cxxblas silently runs its own slow loops.
-#include <xtensor-blas/xblas_config.hpp>
-
-// cxxblas declares the CBLAS functions itself, in a way that clashes with <cblas.h>. Where that
-// header exists, its declarations serve instead, so a host may include it before or after.
-#if __has_include(<cblas.h>) && !defined(CXXBLAS_DRIVERS_CBLAS_H)
-#include <cblas.h>
-#endif
-#ifdef CBLAS_H
-#define CXXBLAS_DRIVERS_CBLAS_H 1
-#endif
-
-#include <xflens/cxxblas/cxxblas.cxx>  // NOLINT(bugprone-suspicious-include)
-
-#ifdef __ELF__
-// Weak, so that they are null with any other BLAS.
-// NOLINTBEGIN(readability-redundant-declaration)
-extern "C" {
-[[gnu::weak]] char* openblas_get_config();
-[[gnu::weak]] int openblas_get_num_threads();
-[[gnu::weak]] int openblas_get_parallel();
-}
-// NOLINTEND(readability-redundant-declaration)
-#endif
+/// Ends the declaration of a function that is the C symbol `name` of another library.
+#define XGRAD_SYMBOL(name) \
+    __asm__(XGRAD_QUOTE(__USER_LABEL_PREFIX__) name) __attribute__((visibility("default")))
 
 namespace xg::detail {
 
-static_assert(std::is_void_v<decltype(::cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, 0, 0,
-                                                    0, 0, nullptr, 0, nullptr, 0, 0, nullptr, 0))>,
-              "include xgrad before xtensor-blas, or define HAVE_CBLAS");
+/// Serves a library of 32-bit integers and one of 64-bit integers alike, whose symbols are the
+/// same. An argument takes a whole word in either case, and the first reads its lower half. Only
+/// Apple's ABI packs arguments more tightly.
+#if defined(__APPLE__) && defined(__aarch64__)
+using BlasInt = int;
+#else
+using BlasInt = std::conditional_t<std::endian::native == std::endian::little, std::ptrdiff_t, int>;
+#endif
+
+namespace blas {
+
+enum class Order { by_rows = 101 };
+enum class Form { plain = 111, transposed = 112 };
+
+template <class T>
+using Gemm = void(Order, Form of_a, Form of_b, BlasInt m, BlasInt n, BlasInt k, T alpha, const T* a,
+                  BlasInt lda, const T* b, BlasInt ldb, T beta, T* c, BlasInt ldc);
+Gemm<float> gemm XGRAD_SYMBOL("cblas_sgemm");
+Gemm<double> gemm XGRAD_SYMBOL("cblas_dgemm");
+
+template <class T>
+using Gemv = void(Order, Form of_a, BlasInt m, BlasInt n, T alpha, const T* a, BlasInt lda,
+                  const T* x, BlasInt x_stride, T beta, T* y, BlasInt y_stride);
+Gemv<float> gemv XGRAD_SYMBOL("cblas_sgemv");
+Gemv<double> gemv XGRAD_SYMBOL("cblas_dgemv");
+
+#ifdef __ELF__
+// Weak, so that they are null with any BLAS but OpenBLAS.
+[[gnu::weak]] char* configuration() XGRAD_SYMBOL("openblas_get_config");
+[[gnu::weak]] int thread_count() XGRAD_SYMBOL("openblas_get_num_threads");
+[[gnu::weak]] int threading() XGRAD_SYMBOL("openblas_get_parallel");
+#endif
+
+template <class T>
+Form form_of(const Matrix<T>& matrix) {
+    return matrix.row_major() ? Form::plain : Form::transposed;
+}
+
+}  // namespace blas
 
 inline const char* blas_description() {
     // Without a reference, the linker drops a BLAS that the program does not otherwise call.
-    [[maybe_unused]] auto* volatile linked = &::cblas_sgemm;
+    [[maybe_unused]] blas::Gemm<float>* volatile linked = &blas::gemm;
 #ifdef __ELF__
-    if (openblas_get_config != nullptr) {
-        return openblas_get_config();
+    if (blas::configuration != nullptr) {
+        return blas::configuration();
     }
 #endif
     return "a CBLAS other than OpenBLAS";
@@ -56,16 +72,10 @@ inline const char* blas_description() {
 /// Whether BLAS runs on threads that are not OpenMP's.
 inline bool blas_has_own_threads() {
 #ifdef __ELF__
-    return openblas_get_parallel != nullptr && openblas_get_parallel() == 1 &&
-           openblas_get_num_threads() > 1;
+    return blas::threading != nullptr && blas::threading() == 1 && blas::thread_count() > 1;
 #else
     return false;
 #endif
-}
-
-template <class T>
-cxxblas::Transpose order_of(const Matrix<T>& matrix) {
-    return matrix.row_major() ? cxxblas::NoTrans : cxxblas::Trans;
 }
 
 /// c += a·b, where nothing is empty and c is `row_major`.
@@ -75,14 +85,13 @@ void blas_product(const Matrix<const T>& a, const Matrix<const T>& b, const Matr
     const auto m = static_cast<int>(c.rows);
     const auto n = static_cast<int>(c.cols);
     const auto k = static_cast<int>(a.cols);
-    // The factors are of type T: a double on float data would select cxxblas's own loop.
     if (n == 1) {
-        cxxblas::gemv<int>(cxxblas::RowMajor, order_of(a), a.row_major() ? m : k,
-                           a.row_major() ? k : m, T{1}, a.data, a.leading(), b.data, b.leading(),
-                           T{1}, c.data, c.leading());
+        blas::gemv(blas::Order::by_rows, blas::form_of(a), a.row_major() ? m : k,
+                   a.row_major() ? k : m, T{1}, a.data, a.leading(), b.data, b.leading(), T{1},
+                   c.data, c.leading());
     } else {
-        cxxblas::gemm<int>(cxxblas::RowMajor, order_of(a), order_of(b), m, n, k, T{1}, a.data,
-                           a.leading(), b.data, b.leading(), T{1}, c.data, c.leading());
+        blas::gemm(blas::Order::by_rows, blas::form_of(a), blas::form_of(b), m, n, k, T{1}, a.data,
+                   a.leading(), b.data, b.leading(), T{1}, c.data, c.leading());
     }
     const Index smallest_threaded = n == 1 ? 9216 : 262144;  // multiplications, in OpenBLAS
     if (c.rows * c.cols >= smallest_threaded / k && blas_has_own_threads()) {

@@ -3,13 +3,75 @@
 
 #include <xgrad/cpu/gemm.hpp>
 
-// Only these routines of xtensor-blas: all of them take five times as long to include.
-#include <xflens/cxxlapack/interface/geqrf.tcc>
-#include <xflens/cxxlapack/interface/gesvd.tcc>
-#include <xflens/cxxlapack/interface/getrf.tcc>
-#include <xflens/cxxlapack/interface/getrs.tcc>
-#include <xflens/cxxlapack/interface/potrf.tcc>
-#include <xflens/cxxlapack/interface/trtrs.tcc>
+// Declared as in blas.hpp. Fortran takes every argument by address, and then the length of each
+// character. A library of 32-bit integers writes only half of an `info`, so that must start at 0.
+namespace xg::detail::lapack {
+
+using Int = const BlasInt&;
+using Flag = const char&;
+using Length = std::size_t;
+
+template <class T>
+using Getrf = void(Int m, Int n, T* a, Int lda, void* pivots, BlasInt& info);
+Getrf<float> getrf XGRAD_SYMBOL("sgetrf_");
+Getrf<double> getrf XGRAD_SYMBOL("dgetrf_");
+
+template <class T>
+using Getrs = void(Flag form, Int n, Int columns, const T* a, Int lda, const void* pivots, T* b,
+                   Int ldb, BlasInt& info, Length);
+Getrs<float> getrs XGRAD_SYMBOL("sgetrs_");
+Getrs<double> getrs XGRAD_SYMBOL("dgetrs_");
+
+template <class T>
+using Trtrs = void(Flag triangle, Flag form, Flag diagonal, Int n, Int columns, const T* a, Int lda,
+                   T* b, Int ldb, BlasInt& info, Length, Length, Length);
+Trtrs<float> trtrs XGRAD_SYMBOL("strtrs_");
+Trtrs<double> trtrs XGRAD_SYMBOL("dtrtrs_");
+
+template <class T>
+using Potrf = void(Flag triangle, Int n, T* a, Int lda, BlasInt& info, Length);
+Potrf<float> potrf XGRAD_SYMBOL("spotrf_");
+Potrf<double> potrf XGRAD_SYMBOL("dpotrf_");
+
+template <class T>
+using Geqrf = void(Int m, Int n, T* a, Int lda, T* reflectors, T* work, Int room, BlasInt& info);
+Geqrf<float> geqrf XGRAD_SYMBOL("sgeqrf_");
+Geqrf<double> geqrf XGRAD_SYMBOL("dgeqrf_");
+
+template <class T>
+using Gesvd = void(Flag of_u, Flag of_vt, Int m, Int n, T* a, Int lda, T* values, T* u, Int ldu,
+                   T* vt, Int ldvt, T* work, Int room, BlasInt& info, Length, Length);
+Gesvd<float> gesvd XGRAD_SYMBOL("sgesvd_");
+Gesvd<double> gesvd XGRAD_SYMBOL("dgesvd_");
+
+/// Whether the library's integers are 64 bits wide, which matters only for arrays of them. Such a
+/// library overwrites all of the pivot of a 1 by 1 matrix.
+inline bool has_wide_integers() {
+    static const bool wide = [] {
+        double one = 1;
+        BlasInt pivot = -1;
+        BlasInt info = 0;
+        getrf(1, 1, &one, 1, &pivot, info);
+        return sizeof(BlasInt) == 8 && pivot == 1;
+    }();
+    return wide;
+}
+
+/// Calls `routine(array)` on integers of the library's width. Unless they are const, it may write.
+template <class Integers, class F>
+void with_integers(Integers& integers, F routine) {
+    if (!has_wide_integers()) {
+        routine(integers.data());
+        return;
+    }
+    PoolVector<BlasInt> wide(integers.begin(), integers.end());
+    routine(wide.data());
+    if constexpr (!std::is_const_v<Integers>) {
+        integers.assign(wide.begin(), wide.end());
+    }
+}
+
+}  // namespace xg::detail::lapack
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -93,7 +155,10 @@ struct Factored {
 
     static Factored lu(Dense<T> a) {
         PoolVector<int> pivots(static_cast<std::size_t>(a.rows()));
-        cxxlapack::getrf<int>(a.rows(), a.rows(), a.data(), a.leading(), pivots.data());
+        BlasInt info = 0;
+        lapack::with_integers(pivots, [&](void* rows) {
+            lapack::getrf(a.rows(), a.rows(), a.data(), a.leading(), rows, info);
+        });
         return {0, std::move(a), std::move(pivots)};
     }
 
@@ -109,12 +174,15 @@ struct Factored {
     /// The inverse, or its transpose, times b.
     Dense<T> solve(Dense<T> b, bool transposed = false) const {
         const char how = transposed ? 'T' : 'N';
+        BlasInt info = 0;
         if (triangle == 0) {
-            cxxlapack::getrs<int>(how, b.rows(), b.cols(), matrix.data(), matrix.leading(),
-                                  pivots.data(), b.data(), b.leading());
+            lapack::with_integers(pivots, [&](const void* rows) {
+                lapack::getrs(how, b.rows(), b.cols(), matrix.data(), matrix.leading(), rows,
+                              b.data(), b.leading(), info, 1);
+            });
         } else {
-            cxxlapack::trtrs<int>(triangle, how, 'N', b.rows(), b.cols(), matrix.data(),
-                                  matrix.leading(), b.data(), b.leading());
+            lapack::trtrs(triangle, how, 'N', b.rows(), b.cols(), matrix.data(), matrix.leading(),
+                          b.data(), b.leading(), info, 1, 1, 1);
         }
         return b;
     }
@@ -160,7 +228,9 @@ bool is_singular(const Dense<T>& a, Solver solve) {
 /// leading minor that is not positive.
 template <class T>
 int factor_cholesky(Dense<T>& a) {
-    return cxxlapack::potrf<int>('L', a.rows(), a.data(), a.leading());
+    BlasInt info = 0;
+    lapack::potrf('L', a.rows(), a.data(), a.leading(), info, 1);
+    return static_cast<int>(info);
 }
 
 /// The square R of a = QR, for at least as many rows as columns.
@@ -168,8 +238,9 @@ template <class T>
 Dense<T> qr_triangle(Dense<T> a) {
     Dense<T> reflectors(a.cols(), 1);
     Dense<T> work(64 * (a.cols() + 1), 1);
-    cxxlapack::geqrf<int>(a.rows(), a.cols(), a.data(), a.leading(), reflectors.data(), work.data(),
-                          work.rows());
+    BlasInt info = 0;
+    lapack::geqrf(a.rows(), a.cols(), a.data(), a.leading(), reflectors.data(), work.data(),
+                  work.rows(), info);
     return Dense<T>::tabulate(a.cols(), a.cols(),
                               [&](Index i, Index j) { return i <= j ? a(i, j) : 0; });
 }
@@ -183,9 +254,10 @@ struct Svd {
 
     explicit Svd(Dense<T> a) : u(a.rows(), a.rows()), values(a.rows(), 1), vt(a.rows(), a.rows()) {
         Dense<T> work(70 * (a.rows() + 1), 1);
-        if (cxxlapack::gesvd<int>('A', 'A', a.rows(), a.rows(), a.data(), a.leading(),
-                                  values.data(), u.data(), u.leading(), vt.data(), vt.leading(),
-                                  work.data(), work.rows()) != 0) {
+        BlasInt info = 0;
+        lapack::gesvd('A', 'A', a.rows(), a.rows(), a.data(), a.leading(), values.data(), u.data(),
+                      u.leading(), vt.data(), vt.leading(), work.data(), work.rows(), info, 1, 1);
+        if (info != 0) {
             fail<NumericError>({"LAPACK's singular value decomposition did not converge"});
         }
     }
