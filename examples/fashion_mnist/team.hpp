@@ -22,6 +22,9 @@ public:
         if (launched_) {
             int granted = 0;
             MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted);
+            if (granted < MPI_THREAD_FUNNELED) {
+                xg::set_threads(1);
+            }
             MPI_Comm_rank(MPI_COMM_WORLD, &rank);
             MPI_Comm_size(MPI_COMM_WORLD, &size);
         }

@@ -102,3 +102,13 @@ TEST_CASE("bad options are refused") {
     CHECK_ERROR(NumericError, "max_norm", xg::optim::clip_grad_norm({w}, -1));
     CHECK_ERROR(GraphError, "must be a leaf", xg::optim::Sgd<double>({w, w * 2}));
 }
+
+TEST_CASE("Sgd with nesterov and no momentum is plain SGD") {
+    const xg::Var<double> w = leaf({1});
+    xg::optim::Sgd<double> opt({w}, {.lr = 0.5, .nesterov = true});
+    for (const double gradient : {2, 4}) {
+        w.set_grad(vec({gradient}));
+        opt.step();
+    }
+    CHECK_VALUES(w, {-2});
+}

@@ -9,7 +9,7 @@ struct SgdOptions {
     double lr = 1e-3;
     double momentum = 0;
     double weight_decay = 0;  ///< adds this times the value to the gradient
-    bool nesterov = false;
+    bool nesterov = false;    ///< without momentum, it changes nothing
 };
 
 }  // namespace xg::optim
