@@ -112,3 +112,48 @@ TEST_CASE("every optimiser resumes bit for bit") {
     expect_exact_resume(Sgd<float>(leaves(1), {.momentum = 0.9, .nesterov = true}),
                         Sgd<float>(leaves(2)));
 }
+
+TEST_CASE("tied weights load from a file that has only one of their names") {
+    const Folder folder;
+    const auto named = [](const std::vector<std::string>& names, const xg::Var<double>& w) {
+        xg::Parameters<double> params;
+        for (const std::string& name : names) {
+            params.add(name, w);
+        }
+        return params;
+    };
+    for (const std::string kept : {"embed", "head", "tail"}) {
+        xg::optim::Adam<double> saved(named({kept}, leaf({1, 2})));
+        saved.parameters()[0].set_grad(vec({1, -3}));
+        saved.step();
+        xg::save(folder / "run", saved);
+
+        const xg::Var<double> w = leaf({0, 0});
+        const xg::Parameters<double> tied = named({"embed", "head", "tail"}, w);
+        xg::load(folder / "run", tied);
+        CHECK(values_of(w) == values_of(saved.parameters()[0]));
+
+        xg::optim::Adam<double> resumed(tied);
+        xg::load(folder / "run", resumed);
+        for (auto* opt : {&saved, &resumed}) {
+            opt->parameters()[0].set_grad(vec({5, 5}));
+            opt->step();
+        }
+        CHECK(values_of(w) == values_of(saved.parameters()[0]));
+        CHECK_ERROR(FormatError, "missing: 'a', 'b'",
+                    xg::load(folder / "run", named({"a", "b"}, w)));
+    }
+}
+
+TEST_CASE("a Function's tied parameters need only one tensor") {
+    const Folder folder;
+    const xg::Var<float> w = leaf<float>({2, 3});
+    xg::trace_function<float>([&](const xg::Var<float>& x) { return xg::Var<float>(x * w); },
+                              xg::Parameters<float>{w, w, w}, xg::Input{"x", {2}})
+        .save(folder / "whole");
+    for (const std::string kept : {"0", "1", "2"}) {
+        xg::save(folder / "lean", std::map<std::string, xg::Tensor<float>>{{kept, w.value()}},
+                 xg::Safetensors(folder / "whole").metadata());
+        CHECK_VALUES(xg::Function<float>::load(folder / "lean")(w.value()), {4, 9});
+    }
+}

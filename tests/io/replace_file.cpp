@@ -59,3 +59,21 @@ TEST_CASE("a save keeps a file's mode, writes through a link, and refuses a fold
     CHECK_ERROR(FormatError, "absent/x.npy: cannot be written",
                 xg::save_npy(folder / "absent/x.npy", vec({1})));
 }
+
+TEST_CASE("a path with a NUL is refused, and not cut short") {
+    const Folder folder;
+    const Path path = folder / std::string("a\0b", 3);
+    const xg::Parameters<float> params{leaf<float>({1})};
+    const char* cause = "a\\0...: a path cannot contain a NUL";
+    CHECK_ERROR(FormatError, cause, xg::save_npy(path, xg::ones<float>({1})));
+    CHECK_ERROR(FormatError, cause, xg::save(path, params));
+    CHECK(folder.file_count() == 0);
+
+    xg::save(folder / "a", params);
+    CHECK_ERROR(FormatError, cause, xg::load(path, params));
+    CHECK_ERROR(FormatError, cause, xg::Safetensors(path));
+    CHECK_ERROR(FormatError, cause, xg::load_npy<float>(path));
+    CHECK_ERROR(FormatError, cause, xg::Function<float>::load(path));
+    CHECK_ERROR(FormatError, "cannot contain a NUL",
+                xg::Registry<float>().load_plugin(std::string(TEST_PLUGIN) + '\0' + ".txt"));
+}

@@ -69,7 +69,6 @@ TEST_CASE("safetensors: damaged and foreign files") {
              {"[2]", "[4294967296,4294967296]", "overflows"},
              {"[2]", "[1,1,1,1,1,1,1,1,2]", "over the limit of 8"},
              {"[2]", std::string(100000, '['), "nests deeper than the limit of 16"},
-             {"F32", "F33", "unknown dtype F33"},
              {"\"dtype\"", "\"type\"", "lacks 'dtype'"},
              {"\"b\"", "\"a\"", "repeats the key 'a'"},
              {"},", "}", "not valid JSON"},
@@ -85,4 +84,33 @@ TEST_CASE("safetensors: damaged and foreign files") {
     CHECK_ERROR(FormatError, "safetensors.numpy.save_file",
                 xg::Safetensors(reference_file("archive.npz")));
     CHECK_ERROR(FormatError, "load_npy", xg::Safetensors(reference_file("bool.npy")));
+}
+
+TEST_CASE("safetensors: the header may start with white space") {
+    const std::string header = R"({"a":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
+    for (const std::string& space : {std::string("\n\t\r "), std::string(1000, ' ')}) {
+        const std::string file = safetensors_of(space + header, "\x07");
+        CHECK_VALUES(xg::Safetensors(bytes(file)).get<float>("a"), {7});
+        CHECK_ERROR(FormatError, "it looks like safetensors", xg::load_npy<float>(bytes(file)));
+        CHECK_THROWS_AS(xg::Safetensors(bytes(safetensors_of(space))), xg::FormatError);
+        CHECK_THROWS_AS(xg::Safetensors(bytes(safetensors_of(space + "[]"))), xg::FormatError);
+    }
+}
+
+TEST_CASE("safetensors: a type that is not read fails only when it is asked for") {
+    const std::string whole = safetensors_of(
+        R"({"0":{"dtype":"F4","shape":[6],"data_offsets":[0,3]},"1":{"dtype":"U8","shape":[1],"data_offsets":[3,4]}})",
+        "abc\x07");
+    for (const auto& [dtype, count] :
+         {std::pair<std::string, int>{"F4", 6}, {"F6_E2M3", 4}, {"F6_E3M2", 4}, {"F33", 1}}) {
+        const std::string text = with_header_edit(whole, R"(F4","shape":[6)",
+                                                  dtype + R"(","shape":[)" + std::to_string(count));
+        const xg::Safetensors file(bytes(text));
+        CHECK(file.dtype("0") == dtype);
+        CHECK(file.shape("0") == xg::Shape{count});
+        CHECK_VALUES(file.get<float>("1"), {7});
+        CHECK_ERROR(FormatError, "'0' has the unknown dtype F", file.get<float>("0"));
+    }
+    CHECK_ERROR(FormatError, "overlap",
+                xg::Safetensors(bytes(with_header_edit(whole, "[0,3]", "[0,4]"))));
 }

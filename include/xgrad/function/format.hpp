@@ -93,8 +93,10 @@ public:
             read_argument(argument);
         }
         require_arguments(graph.arguments);
-        for (const Field<Json>& parameter : saved["parameters"].items(max_function_parameters)) {
-            read_parameter(parameter);
+        const auto leaves = saved["parameters"].items(max_function_parameters);
+        const std::vector<std::string> stored = stored_names(leaves);
+        for (std::size_t i = 0; i < leaves.size(); ++i) {
+            read_parameter(leaves[i], stored[i]);
         }
         const std::size_t sources = graph.sources();
         for (const Field<Json>& node : nodes) {
@@ -133,15 +135,31 @@ private:
         }
     }
 
+    /// Each parameter's name or, if the file lacks that tensor, that of a later one tied to it.
+    std::vector<std::string> stored_names(const std::vector<Field<Json>>& leaves) const {
+        std::vector<std::string> names(leaves.size());
+        std::transform(leaves.begin(), leaves.end(), names.begin(),
+                       [](const Field<Json>& leaf) { return leaf["name"].text(); });
+        for (Index i = std::ssize(leaves); i-- > 0;) {
+            if (leaves[i].has("same_as")) {
+                std::string& earlier = names[leaves[i]["same_as"].integer(0, i - 1)];
+                if (!table_.entries.contains(earlier)) {
+                    earlier = names[i];
+                }
+            }
+        }
+        return names;
+    }
+
     /// The leaf starts as a broadcast zero, which takes no memory; its value comes last.
-    void read_parameter(const Field<Json>& saved) {
+    void read_parameter(const Field<Json>& saved, const std::string& stored) {
         const std::string name = saved["name"].text();
         if (saved.has("same_as")) {
             parameters.add(name,
                            parameters[saved["same_as"].integer(0, std::ssize(parameters) - 1)]);
         } else {
-            parameters.add(
-                name, Var<T, Device>(xg::broadcast_to(zeros<T, Device>({}), table_[name].shape)));
+            parameters.add(name, Var<T, Device>(xg::broadcast_to(zeros<T, Device>({}),
+                                                                 table_.readable(stored).shape)));
             parameters[-1].set_requires_grad(!saved["frozen"].boolean());
             if (saved.has("sparse") && saved["sparse"].boolean()) {
                 Leaf& leaf = leaf_of(parameters[-1]);

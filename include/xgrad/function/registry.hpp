@@ -3,6 +3,7 @@
 
 #include <xgrad/core/op.hpp>
 #include <xgrad/expr/op_info.hpp>
+#include <xgrad/io/bytes.hpp>
 
 #include <dlfcn.h>
 
@@ -102,6 +103,7 @@ private:
 /// A plug-in's registering function. Its library is never unloaded, since its code may be needed by
 /// any op, graph or exception that it made.
 inline void* open_plugin(const std::filesystem::path& path) {
+    require_no_nul(path);
     // With a slash in it, the path is not searched for.
     void* library = ::dlopen((std::filesystem::path(".") / path).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (library == nullptr) {

@@ -30,6 +30,13 @@ inline std::string last_system_error() {
     return std::generic_category().message(errno);
 }
 
+/// The system would take a path to end at its first NUL, and so use another file.
+inline void require_no_nul(const std::filesystem::path& path) {
+    if (const std::size_t at = path.native().find('\0'); at != std::string::npos) {
+        fail<FormatError>({path.native().substr(0, at), "\\0...: a path cannot contain a NUL"});
+    }
+}
+
 class Descriptor {
 public:
     explicit Descriptor(int number = -1) : number_(number) {}
@@ -53,8 +60,9 @@ private:
 class Bytes {
 public:
     /// Keeps the file open, so a save that replaces it does not disturb a reader.
-    explicit Bytes(const std::filesystem::path& path)
-        : name_(path.string()), file_(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    explicit Bytes(const std::filesystem::path& path) : name_(path.string()) {
+        require_no_nul(path);
+        file_ = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
         struct stat status{};
         if (file_.number() < 0 || ::fstat(file_.number(), &status) != 0) {
             fail<FormatError>({name_, ": cannot be opened: ", last_system_error()});
@@ -159,6 +167,13 @@ inline std::string little_endian_text(std::uint64_t value, std::size_t size) {
     return text;
 }
 
+/// Whether a JSON object may follow the first 8 bytes, after any white space.
+inline bool starts_as_safetensors(const Bytes& bytes) {
+    const std::string start = bytes.start(512);
+    const std::size_t first = start.find_first_not_of(" \t\n\r", 8);
+    return first != std::string::npos ? start[first] == '{' : start.size() < bytes.size();
+}
+
 /// Reports a file that is not of the `expected` format, and what to do if it is of a known one.
 [[noreturn]] inline void refuse_foreign(const Bytes& bytes, std::string_view expected) {
     const std::string start = bytes.start(512);
@@ -174,7 +189,7 @@ inline std::string little_endian_text(std::uint64_t value, std::size_t size) {
             "safetensors.torch.save_file(torch.load(path, weights_only=True), 'out.safetensors')";
     } else if (start.starts_with("\x93NUMPY")) {
         advice = "it is an npy file; read it with xg::load_npy";
-    } else if (start.size() > 8 && start[8] == '{') {
+    } else if (starts_as_safetensors(bytes)) {
         advice = "it looks like safetensors; read it with xg::Safetensors";
     }
     fail<FormatError>({"not ", expected, ": ", advice});

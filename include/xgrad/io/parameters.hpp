@@ -58,20 +58,30 @@ Tensor<T> read_shaped(const TensorTable& table, const std::string& name, const S
     return read_tensor<T>(table, name);
 }
 
-/// The file's value for each parameter. Nothing is changed yet.
+/// For each parameter, the position of the first of its leaf's names that the file has. PyTorch
+/// saves tied weights under only one. Throws if a leaf has none, or if the file has other names.
 template <class T, class Device>
-std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
-                                           const Parameters<T, Device>& parameters) {
+std::vector<std::size_t> stored_positions(const TensorTable& table,
+                                          const Parameters<T, Device>& parameters) {
     std::set<std::string> extra;
-    std::set<std::string> missing;
     for (const auto& entry : table.entries) {
         if (!entry.first.starts_with(reserved_prefix)) {
             extra.insert(entry.first);
         }
     }
-    for (const auto& entry : parameters) {
-        if (extra.erase(entry.name) == 0) {
-            missing.insert(entry.name);
+    const std::vector<std::string> names = parameters.names();
+    const std::vector<std::size_t>& firsts = first_positions(parameters);
+    std::vector<std::size_t> stored(names.size(), names.size());
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        if (extra.erase(names[i]) > 0) {
+            stored[firsts[i]] = std::min(stored[firsts[i]], i);
+        }
+    }
+    std::set<std::string> missing;
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        stored[i] = stored[firsts[i]];
+        if (stored[i] == names.size()) {
+            missing.insert(names[i]);
         }
     }
     if (!missing.empty() || !extra.empty()) {
@@ -79,15 +89,26 @@ std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
                            missing.empty() ? "" : "; missing: ", list_names(missing),
                            extra.empty() ? "" : "; extra: ", list_names(extra)});
     }
+    return stored;
+}
+
+/// The file's value for each parameter. Nothing is changed yet.
+template <class T, class Device>
+std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
+                                           const Parameters<T, Device>& parameters) {
+    const std::vector<std::size_t> stored = stored_positions(table, parameters);
     const std::vector<std::size_t>& firsts = first_positions(parameters);
+    const std::vector<std::string> names = parameters.names();
     std::vector<Tensor<T, Device>> values;
-    for (const auto& [name, var] : parameters) {
-        const std::size_t first = firsts[values.size()];
-        values.push_back(read_shaped<T>(table, name, var.shape()).template to<Device>());
-        if (first + 1 < values.size() &&
-            !same_bits(Access::array(values[first].template to<Cpu>()),
-                       Access::array(values.back().template to<Cpu>()))) {
-            fail<FormatError>({"'", parameters.names()[first], "' and '", name,
+    for (std::size_t i = 0; i < names.size(); ++i) {
+        const Shape shape = parameters[i].shape();
+        values.push_back(firsts[i] == i
+                             ? read_shaped<T>(table, names[stored[i]], shape).template to<Device>()
+                             : values[firsts[i]]);
+        if (stored[i] != i && table.entries.contains(names[i]) &&
+            !same_bits(Access::array(values[i].template to<Cpu>()),
+                       Access::array(read_shaped<T>(table, names[i], shape)))) {
+            fail<FormatError>({"'", names[stored[i]], "' and '", names[i],
                                "' are one leaf, but differ in the file"});
         }
     }
@@ -117,7 +138,8 @@ void save(const std::filesystem::path& path, const Parameters<T, Device>& parame
 }
 
 /// Sets every leaf from a safetensors file, given as a path or a span of bytes. `FormatError`,
-/// with no leaf changed, if the file is damaged or a name is missing, extra or misshapen.
+/// with no leaf changed, if the file is damaged or a name is missing, extra or misshapen. A leaf
+/// with several names needs only one of them.
 template <class T, class Device>
 void load(const detail::Readable auto& source, const Parameters<T, Device>& parameters) {
     const detail::TensorTable table = detail::open_table(source);

@@ -81,6 +81,7 @@ private:
 /// was, if that fails.
 template <class Produce>
 void replace_file(const std::filesystem::path& path, Produce produce) {
+    require_no_nul(path);
     try {
         Replacement file(path);
         produce(Sink([&](std::span<const std::byte> bytes) { file.write(bytes); }));

@@ -15,7 +15,8 @@ namespace detail {
 
 inline constexpr std::uint64_t max_safetensors_header_bytes = 100'000'000;
 
-inline Encoding safetensors_encoding(std::string_view dtype, std::string_view tensor) {
+/// Nothing for a type that is not read, such as F4 and F6, whose elements share bytes.
+inline std::optional<Encoding> safetensors_encoding(std::string_view dtype) {
     using enum Encoding::Kind;
     using Known = std::pair<std::string_view, Encoding>;
     for (const auto& [name, encoding] :
@@ -42,14 +43,14 @@ inline Encoding safetensors_encoding(std::string_view dtype, std::string_view te
             return encoding;
         }
     }
-    fail<FormatError>({"'", tensor, "' has the unknown dtype ", dtype});
+    return std::nullopt;
 }
 
 /// A checked header. Its errors do not name the file: call it within `bytes.naming_errors`.
 struct TensorTable {
     struct Entry {
         std::string dtype;
-        Encoding encoding;
+        std::optional<Encoding> encoding;
         Shape shape;
         std::uint64_t begin;  // in the file
         std::uint64_t end;
@@ -67,13 +68,22 @@ struct TensorTable {
         return found->second;
     }
 
+    /// An entry whose elements can be read. Only then is the file known to hold its whole shape.
+    const Entry& readable(const std::string& name) const {
+        const Entry& entry = (*this)[name];
+        if (!entry.encoding) {
+            fail<FormatError>({"'", name, "' has the unknown dtype ", entry.dtype,
+                               "; convert it to a type such as F32"});
+        }
+        return entry;
+    }
+
     template <class Json>
     void parse() {
-        const std::string start = bytes.start(9);
-        if (start.size() < 9 || start[8] != '{') {
+        if (!starts_as_safetensors(bytes)) {
             refuse_foreign(bytes, "a safetensors file");
         }
-        const std::uint64_t length = little_endian(start.substr(0, 8));
+        const std::uint64_t length = little_endian(bytes.start(8));
         if (length > max_safetensors_header_bytes) {
             fail<FormatError>({"its header of ", length, " bytes is over the limit of ",
                                max_safetensors_header_bytes});
@@ -98,7 +108,7 @@ private:
         const auto offsets = field["data_offsets"].items(2);
         field["data_offsets"].require(offsets.size() == 2, "a begin and an end");
         const Index begin = offsets[0].integer();
-        const Entry entry{dtype, safetensors_encoding(dtype, name), field["shape"].shape(),
+        const Entry entry{dtype, safetensors_encoding(dtype), field["shape"].shape(),
                           data + static_cast<std::uint64_t>(begin),
                           data + static_cast<std::uint64_t>(offsets[1].integer(begin))};
         const std::string what = join({"'", name, "'"});
@@ -106,8 +116,10 @@ private:
             fail<FormatError>({"truncated, or its offsets are wrong: ", what, " ends at byte ",
                                entry.end, ", outside the file's ", bytes.size()});
         }
-        if (const auto size = stored_size(entry.encoding, entry.shape, what);
-            size != entry.end - entry.begin) {
+        if (!entry.encoding) {
+            checked_size(what, entry.shape);
+        } else if (const auto size = stored_size(*entry.encoding, entry.shape, what);
+                   size != entry.end - entry.begin) {
             fail<FormatError>({what, " of ", dtype, " and shape ", entry.shape, " needs ", size,
                                " bytes, but its offsets span ", entry.end - entry.begin});
         }
@@ -151,8 +163,8 @@ namespace xg::detail::inline XGRAD_ISA {
 
 template <Element T>
 Tensor<T> read_tensor(const TensorTable& table, const std::string& name) {
-    const TensorTable::Entry& entry = table[name];
-    return read_array<T>(table.bytes, entry.begin, entry.encoding, entry.shape,
+    const TensorTable::Entry& entry = table.readable(name);
+    return read_array<T>(table.bytes, entry.begin, *entry.encoding, entry.shape,
                          join({"'", name, "'"}));
 }
 
@@ -230,7 +242,8 @@ public:
     Shape shape(const std::string& name) const { return entry(name).shape; }
     std::string dtype(const std::string& name) const { return entry(name).dtype; }
 
-    /// A tensor, converted to T. `FormatError` if there is none, or if T cannot hold a value.
+    /// A tensor, converted to T. `FormatError` if there is none, if its type is one that xgrad
+    /// does not read, or if T cannot hold a value.
     template <detail::Element T, class Device = Cpu>
     Tensor<T, Device> get(const std::string& name) const {
         return table_->bytes.naming_errors([&] { return detail::read_tensor<T>(*table_, name); })
