@@ -6,10 +6,12 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <memory>
 #include <optional>
+#include <vector>
 
 namespace xg::detail::cuda {
 namespace {
@@ -21,7 +23,21 @@ void check(nvrtcResult status, const std::string& log = "") {
     }
 }
 
-std::string run_nvrtc(const std::string& source, std::span<const char* const> options) {
+/// The newest architecture that NVRTC knows and whose PTX runs on this one.
+int nearest_known(int architecture) {
+    int count = 0;
+    check(nvrtcGetNumSupportedArchs(&count));
+    std::vector<int> known(static_cast<std::size_t>(count));
+    check(nvrtcGetSupportedArchs(known.data()));
+    const auto newer = std::upper_bound(known.begin(), known.end(), architecture);
+    if (newer == known.begin()) {
+        fail<DeviceError>({"NVRTC: this toolkit is too new for a GPU of compute capability ",
+                           architecture / 10, ".", architecture % 10});
+    }
+    return *std::prev(newer);
+}
+
+std::string run_nvrtc(const std::string& source, std::span<const char* const> options, bool ptx) {
     nvrtcProgram program = nullptr;
     check(nvrtcCreateProgram(&program, source.c_str(), "statement.cu", 0, nullptr, nullptr));
     const std::unique_ptr<nvrtcProgram, nvrtcResult (*)(nvrtcProgram*)> owner(&program,
@@ -36,7 +52,7 @@ std::string run_nvrtc(const std::string& source, std::span<const char* const> op
     const nvrtcResult status =
         nvrtcCompileProgram(program, static_cast<int>(options.size()), options.data());
     check(status, fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog));
-    return fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN);
+    return ptx ? fetch(nvrtcGetPTXSize, nvrtcGetPTX) : fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN);
 }
 
 /// FNV-1a.
@@ -84,7 +100,9 @@ void write_entry(const std::filesystem::path& path, const std::string& entry) tr
 }  // namespace
 
 std::string compile(const std::string& source, int architecture) {
-    const std::string target = join({"--gpu-architecture=sm_", architecture});
+    const int known = nearest_known(architecture);
+    const bool ptx = known != architecture;
+    const std::string target = join({"--gpu-architecture=", ptx ? "compute_" : "sm_", known});
     // Without contraction, every kernel computes the same bits from one expression. The gradient
     // of max relies on that to find the elements that equal it.
     const std::array options{target.c_str(), "--std=c++17", "--fmad=false"};
@@ -95,13 +113,13 @@ std::string compile(const std::string& source, int architecture) {
                                   std::string(options[1]), std::string(options[2]), "\n", source});
     const std::filesystem::path folder = cache_folder();
     if (folder.empty()) {
-        return run_nvrtc(source, options);
+        return run_nvrtc(source, options, ptx);
     }
     const std::filesystem::path path = folder / join({checksum(key), ".kernel"});
     if (std::optional<std::string> image = read_entry(path, key)) {
         return std::move(*image);
     }
-    std::string image = run_nvrtc(source, options);
+    std::string image = run_nvrtc(source, options, ptx);
     write_entry(path, key + little_endian_text(checksum(image), 8) + image);
     return image;
 }

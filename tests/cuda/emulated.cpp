@@ -95,3 +95,14 @@ TEST_CASE("cuda: the cache on disk survives damage and concurrent processes") {
     CHECK_ERROR(DeviceError, "NVRTC_ERROR_COMPILATION", xg::detail::cuda::compile("nonsense", 90));
     ::setenv("XGRAD_CUDA_CACHE", usual.c_str(), 1);
 }
+
+TEST_CASE("cuda: a GPU that is newer than the toolkit gets PTX") {
+    using xg::detail::cuda::compile;
+    const std::string source = "__global__ void k(int* p) { *p = 2; }";
+    CHECK(compile(source, 90).starts_with("\177ELF"));
+    CHECK(compile(source, 95).find(".target sm_90") != std::string::npos);
+    const std::string ptx = compile(source, 990);
+    CHECK(ptx.find(".target sm_1") != std::string::npos);
+    CHECK(ptx.back() == '\0');  // as the driver wants it
+    CHECK_ERROR(DeviceError, "too new for a GPU of compute capability 2.0", compile(source, 20));
+}
