@@ -1,6 +1,7 @@
-// The platform on a real GPU: the device that is current at first use, and its default stream.
+// The platform on a real GPU: one device for the whole process, and its default stream.
 #include "platform.hpp"
 
+#include <xgrad/core/cuda.hpp>
 #include <xgrad/core/errors.hpp>
 
 #include <cublas_v2.h>
@@ -11,6 +12,7 @@
 #include <cstdint>
 #include <cstring>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -45,7 +47,10 @@ struct Context {
     cublasHandle_t blas = nullptr;
     std::vector<Stage> stages;  // the least recently used first
 
-    Context() {
+    explicit Context(std::optional<int> chosen) {
+        if (chosen) {
+            check(cudaSetDevice(*chosen), "choosing a GPU");
+        }
         check(cudaGetDevice(&device), "finding a GPU");
         cudaMemPoolProps properties{};
         properties.allocType = cudaMemAllocationTypePinned;
@@ -59,16 +64,50 @@ struct Context {
     }
 };
 
-/// Never destroyed, so that arrays may outlive main.
-Context& context() {
-    static Context* const instance = new Context;
-    int current = 0;
-    check(cudaGetDevice(&current), "finding a GPU");
-    if (current != instance->device) {
-        fail<DeviceError>({"CUDA: xgrad uses device ", instance->device,
-                           ", but this thread's current one is ", current});
-    }
+/// Made by the first call, and never destroyed, so that arrays may outlive main.
+Context& context(std::optional<int> chosen = std::nullopt) {
+    static Context* const instance = new Context(chosen);
     return *instance;
+}
+
+/// CUDA's current device is the thread's own, and a new thread's is 0. This makes it xgrad's for
+/// the length of one call.
+class OnDevice {
+public:
+    OnDevice() : device_(context().device) {
+        check(cudaGetDevice(&before_), "finding a GPU");
+        if (before_ != device_) {
+            check(cudaSetDevice(device_), "choosing a GPU");
+        }
+    }
+    OnDevice(const OnDevice&) = delete;
+    OnDevice& operator=(const OnDevice&) = delete;
+    ~OnDevice() {
+        // It fails if another process has that GPU to itself, and then the thread cannot need it.
+        if (before_ != device_ && cudaSetDevice(before_) != cudaSuccess) {
+            cudaGetLastError();
+        }
+    }
+
+private:
+    int device_;
+    int before_ = 0;
+};
+
+/// Calls `f(handle)`, one thread at a time.
+template <class F>
+void with_blas(F f) {
+    const OnDevice guard;
+    Context& state = context();
+    const std::lock_guard lock(state.mutex);
+    if (state.blas == nullptr) {
+        check(cublasCreate(&state.blas), "starting");
+    }
+    check(f(state.blas), "a product");
+}
+
+cublasOperation_t operation(bool transposes) {
+    return transposes ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
 /// A stage that no copy is reading, moved to the end of the list.
@@ -106,20 +145,24 @@ int architecture() {
 }
 
 void* allocate(std::size_t bytes) {
+    const OnDevice guard;
     void* memory = nullptr;
     check(cudaMallocFromPoolAsync(&memory, bytes, context().pool, nullptr), "an allocation");
     return memory;
 }
 
 void release(void* memory) noexcept {
-    // This fails once the runtime has shut down, or after an error that was already reported.
-    if (cudaFreeAsync(memory, nullptr) != cudaSuccess) {
-        cudaGetLastError();
+    try {
+        const OnDevice guard;
+        check(cudaFreeAsync(memory, nullptr), "freeing memory");
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+        // The runtime has shut down, or has met an error that the next call reports.
     }
 }
 
 void upload(void* to, const void* host, std::size_t bytes) {
     constexpr std::size_t largest_stage = std::size_t{4} << 20;
+    const OnDevice guard;
     Context& state = context();
     const std::lock_guard lock(state.mutex);
     for (std::size_t done = 0; done < bytes; done += largest_stage) {
@@ -134,11 +177,12 @@ void upload(void* to, const void* host, std::size_t bytes) {
 }
 
 void download(void* host, const void* from, std::size_t bytes) {
-    context();
+    const OnDevice guard;
     check(cudaMemcpy(host, from, bytes, cudaMemcpyDeviceToHost), "a kernel or a download");
 }
 
 Kernel load(const std::string& image, const std::string& /*source*/) {
+    const OnDevice guard;
     cudaLibrary_t library = nullptr;
     cudaKernel_t kernel = nullptr;
     check(cudaLibraryLoadData(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
@@ -148,7 +192,7 @@ Kernel load(const std::string& image, const std::string& /*source*/) {
 }
 
 void launch(const Kernel& kernel, unsigned blocks, const void* parameter) {
-    context();
+    const OnDevice guard;
     void* address = const_cast<void*>(parameter);
     check(cudaLaunchKernel(kernel.entry, dim3(blocks), dim3(block_size), &address, 0, nullptr),
           "a launch");
@@ -157,17 +201,12 @@ void launch(const Kernel& kernel, unsigned blocks, const void* parameter) {
 template <class T>
 void gemm(bool transpose_a, bool transpose_b, int m, int n, int k, const T* a, int lda, const T* b,
           int ldb, T beta, T* c, int ldc) {
-    Context& state = context();
-    const std::lock_guard lock(state.mutex);
-    if (state.blas == nullptr) {
-        check(cublasCreate(&state.blas), "starting");
-    }
     const T one = 1;
     const auto call = [&](auto routine) {
-        check(routine(state.blas, transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N,
-                      transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N, m, n, k, &one, a, lda, b, ldb, &beta,
-                      c, ldc),
-              "a product");
+        with_blas([&](cublasHandle_t blas) {
+            return routine(blas, operation(transpose_a), operation(transpose_b), m, n, k, &one, a,
+                           lda, b, ldb, &beta, c, ldc);
+        });
     };
     if constexpr (sizeof(T) == 4) {
         call(cublasSgemm);
@@ -182,3 +221,34 @@ template void gemm(bool, bool, int, int, int, const double*, int, const double*,
                    double*, int);
 
 }  // namespace xg::detail::cuda::platform
+
+namespace xg {
+
+int cuda_device_count() {
+    int count = 0;
+    int driver = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    // A missing driver has the same error as an old one, but its version is 0.
+    if (status == cudaErrorNoDevice ||
+        (status == cudaErrorInsufficientDriver && cudaDriverGetVersion(&driver) == cudaSuccess &&
+         driver == 0)) {
+        cudaGetLastError();
+        return 0;
+    }
+    detail::cuda::platform::check(status, "counting the GPUs");
+    return count;
+}
+
+void set_cuda_device(int device) {
+    if (const int used = detail::cuda::platform::context(device).device; used != device) {
+        detail::fail<DeviceError>({"set_cuda_device: xgrad already uses GPU ", used,
+                                   "; choose GPU ", device, " before anything else runs on one"});
+    }
+    detail::cuda::platform::check(cudaSetDevice(device), "choosing a GPU");
+}
+
+int cuda_device() {
+    return detail::cuda::platform::context().device;
+}
+
+}  // namespace xg

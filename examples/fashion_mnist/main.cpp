@@ -194,6 +194,7 @@ int main(int argc, char** argv) try {
         return 0;
     }
 #ifdef XGRAD_HAS_CUDA
+    team.choose_gpu();
     run<xg::Cuda>(*options, train, test, team);
 #else
     std::cerr << "--device cuda needs a build with -DXGRAD_CUDA=ON\n";

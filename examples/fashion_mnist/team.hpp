@@ -40,6 +40,12 @@ public:
         }
     }
 
+    void choose_gpu() const {
+        if (launched_) {
+            xg::mpi::choose_gpu(MPI_COMM_WORLD);
+        }
+    }
+
     void broadcast(const auto& parameters) const {
         if (launched_) {
             xg::mpi::broadcast(parameters, MPI_COMM_WORLD);
@@ -70,6 +76,7 @@ struct Team {
     int size = 1;
 
     void finish() const {}
+    void choose_gpu() const {}
     void broadcast(const auto& /*parameters*/) const {}
     void average_grads(const auto& /*parameters*/) const {}
     double mean(double value) const { return value; }

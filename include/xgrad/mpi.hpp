@@ -3,6 +3,7 @@
 
 #include <xgrad/core/hide_macros.inc>
 
+#include <xgrad/mpi/gpu.hpp>
 #include <xgrad/mpi/parameters.hpp>
 
 #include <xgrad/core/restore_macros.inc>

@@ -1,4 +1,4 @@
-xgrad_program(mpi_tests parameters.cpp)
+xgrad_program(mpi_tests parameters.cpp gpus.cpp)
 target_link_libraries(mpi_tests PRIVATE xgrad::mpi)
 target_compile_options(mpi_tests PRIVATE -O0)
 

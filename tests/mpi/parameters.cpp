@@ -2,6 +2,8 @@
 #include <xgrad/mpi.hpp>
 #include <xgrad/xgrad.hpp>
 
+#include "gpus.hpp"
+
 #include <iostream>
 
 namespace {
@@ -103,17 +105,27 @@ void ranks_that_differ_get_an_error() {
     expect(same.item() == rank, "a refused call changes nothing");
 }
 
+void ranks_take_gpus_in_turn() {
+    expect_error<xg::DeviceError>("choose_gpu: this rank has no GPU, or no driver",
+                                  [] { xg::mpi::choose_gpu(MPI_COMM_WORLD); });
+    gpus::count = 2;
+    expect(xg::mpi::choose_gpu(MPI_COMM_WORLD) == rank % 2 && gpus::chosen == rank % 2,
+           "the GPU follows the rank");
+}
+
 }  // namespace
 
 int main() {
     expect_error<xg::DeviceError>("broadcast: call it between MPI_Init and MPI_Finalize",
                                   [] { xg::mpi::broadcast(Params(), MPI_COMM_WORLD); });
-    MPI_Init(nullptr, nullptr);
+    int granted = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     ranks_that_differ_get_an_error();
     ranks_train_as_one_process();
     a_missing_gradient_counts_as_zeros();
+    ranks_take_gpus_in_turn();
     MPI_Finalize();
     return failures == 0 ? 0 : 1;
 }

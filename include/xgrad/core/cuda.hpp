@@ -9,6 +9,21 @@
 
 #include <span>
 
+namespace xg {
+
+/// How many GPUs the process can see: 0 without one or without a driver. `DeviceError` if the
+/// driver is there and fails, as when it is too old.
+int cuda_device_count();
+
+/// Chooses the GPU that xgrad uses in every thread, and makes it this thread's current one.
+/// `DeviceError` if there is no such GPU, or if xgrad already uses another.
+void set_cuda_device(int device);
+
+/// The GPU that xgrad uses. Unless one was chosen, it is the thread's current one at first use.
+int cuda_device();
+
+}  // namespace xg
+
 namespace xg::detail::cuda {
 
 void* allocate(std::size_t bytes);
@@ -40,7 +55,8 @@ struct Data {
     /// Copies or adds between two layouts of one shape. `to` repeats no element.
     static void move(const T* from, const Layout& source, T* to, const Layout& target, bool add);
 
-    /// Copies runs of one width or, going `back`, adds their destinations to their origins.
+    /// Copies runs of one width or, going `back`, adds their destinations to their origins. Origins
+    /// that share a row start at the same one.
     static void move_runs(const T* from, T* to, std::span<const Run> runs, bool back);
 
     static void take(const T* table, const AxisSplit& split, const Index* indices, Index count,

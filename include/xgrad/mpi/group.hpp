@@ -42,6 +42,16 @@ public:
     int rank() const { return rank_; }
     int size() const { return size_; }
 
+    /// The rank among those that run on this machine.
+    int local_rank() const {
+        MPI_Comm machine = MPI_COMM_NULL;
+        int local = 0;
+        check(MPI_Comm_split_type(comm_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
+        check(MPI_Comm_rank(machine, &local));
+        check(MPI_Comm_free(&machine));
+        return local;
+    }
+
     template <class V>
     void broadcast(std::span<V> values, int root) const {
         in_pieces(values, [&](V* at, int count) {

@@ -1,0 +1,14 @@
+#include "gpus.hpp"
+
+// As <xgrad/core/cuda.hpp> declares them.
+namespace xg {
+
+int cuda_device_count() {
+    return gpus::count;
+}
+
+void set_cuda_device(int device) {
+    gpus::chosen = device;
+}
+
+}  // namespace xg
