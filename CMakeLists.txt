@@ -31,6 +31,7 @@ include(cmake/install.cmake)
 include(cmake/programs.cmake)
 
 if(XGRAD_CUDA)
+    include(cuda/architectures.cmake)
     enable_language(CUDA)
     add_subdirectory(cuda)
 endif()

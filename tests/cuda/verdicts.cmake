@@ -1,0 +1,35 @@
+# What the probe says of each machine that emulator/runtime.cpp plays, and which architectures
+# the build chooses.
+cmake_minimum_required(VERSION 3.22)
+
+function(expect machine status text)
+    set(ENV{XGRAD_TEST_GPU} ${machine})
+    execute_process(COMMAND ${PROBE} true RESULT_VARIABLE got OUTPUT_VARIABLE said ERROR_VARIABLE said)
+    if(NOT got STREQUAL status OR NOT said MATCHES "^${text}")
+        message(SEND_ERROR "${machine}: the probe ended with ${got} and said: ${said}")
+    endif()
+endfunction()
+
+expect(no_device 0 skipped)
+expect(no_driver 0 skipped)
+expect(old_driver 1 "failed: CUDA: counting")
+expect(stub 1 "failed: CUDA: counting")
+expect(no_image 1 "failed: CUDA: a launch")
+expect(idle 1 "failed: a kernel wrote")
+
+function(expect_architectures given chosen)
+    unset(ENV{CUDAARCHS})
+    if(given)
+        set(CMAKE_CUDA_ARCHITECTURES ${given})
+    endif()
+    include(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../../cuda/architectures.cmake)
+    if(NOT xgrad_cuda_architectures MATCHES "^${chosen}$")
+        message(SEND_ERROR "for '${given}', it builds for '${xgrad_cuda_architectures}'")
+    endif()
+endfunction()
+
+expect_architectures("" "75;.*90-real.*")
+expect_architectures(52 "75;.*90-real.*")
+expect_architectures(all-major "75;.*90-real.*")
+expect_architectures("52-real;86;120" "86;120")
+expect_architectures(native native)
