@@ -1,6 +1,8 @@
 // The kernels that move data, for every element type.
 #include "launch.cuh"
 
+#include <vector>
+
 namespace xg::detail::cuda {
 
 template <class T>
@@ -30,8 +32,57 @@ void Data<T>::move(const T* from, const Layout& source, T* to, const Layout& tar
     });
 }
 
+/// So many floats may be added atomically to one element before their rounding errors matter.
+constexpr Index few_terms = 32;
+
+/// Whether more runs than that have one origin.
+inline bool pile_up(std::span<const Run> runs) {
+    std::vector<Index> origins(runs.size());
+    std::transform(runs.begin(), runs.end(), origins.begin(),
+                   [](const Run& run) { return run.from; });
+    std::sort(origins.begin(), origins.end());
+    for (Index i = few_terms; i < std::ssize(origins); ++i) {
+        if (origins[i] == origins[i - few_terms]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/// Adds the runs' destinations to their origins through `scatter_add`, which keeps long sums
+/// accurate.
+template <class T>
+void scatter_runs(const T* from, T* to, std::span<const Run> runs) {
+    std::vector<Index> origins;
+    std::vector<Index> destinations;
+    for (const Run& run : runs) {
+        for (Index row = 0; row < run.rows; ++row) {
+            origins.push_back(run.from + row * run.from_step);
+            destinations.push_back(run.to + row * run.to_step);
+        }
+    }
+    const Index count = std::ssize(origins);
+    if (count == 0) {
+        return;
+    }
+    const Index width = runs[0].width;
+    const Scratch<T> rows(count * width);
+    const auto table_for = [&](const std::vector<Index>& indices) {
+        return AxisSplit({*std::max_element(indices.begin(), indices.end()) + 1, width}, 0);
+    };
+    Data<T>::fill(rows.data(), count * width, 0);
+    Data<T>::take(from, table_for(destinations), Scratch<Index>(destinations).data(), count,
+                  rows.data());
+    Data<T>::scatter_add(rows.data(), table_for(origins), Scratch<Index>(origins).data(), count,
+                         to);
+}
+
 template <class T>
 void Data<T>::move_runs(const T* from, T* to, std::span<const Run> runs, bool back) {
+    if (std::is_same_v<T, float> && back && pile_up(runs)) {
+        scatter_runs(from, to, runs);
+        return;
+    }
     const Scratch<Run> copy(runs);
     const Run* all = copy.data();
     const Index width = runs.empty() ? 0 : runs[0].width;
@@ -83,10 +134,50 @@ void Data<T>::take(const T* table, const AxisSplit& split, const Index* indices,
     });
 }
 
+/// Adds into sums of double, and rounds each once. There is a sum for each element of the table or,
+/// if that is larger, for each gathered one: one of the positions that name a row stands for all.
+template <class T>
+void scatter_in_double(const T* gathered, const Gathering places, T* table) {
+    const Index extent = places.split.extent;
+    const Index inner = places.split.inner;
+    const Index slots = std::min(extent, places.count);
+    const Index size = places.split.outer * slots * inner;
+    const Scratch<double> sum_memory(size);
+    const Scratch<Index> slot_memory(slots < extent ? extent : 0);
+    double* sums = sum_memory.data();
+    Index* slot_of = slots < extent ? slot_memory.data() : nullptr;  // set only for the rows named
+    Data<double>::fill(sums, size, 0);
+    for_each(slot_of != nullptr ? places.count : 0, [=] __device__(Index position) {
+        if (const Index row = places.indices[position]; row >= 0 && row < extent) {
+            slot_of[row] = position;
+        }
+    });
+    for_each(places.size(), [=] __device__(Index i) {
+        if (places[i] >= 0) {
+            const Index row = places.indices[i / inner % places.count];
+            const Index slot = slot_of != nullptr ? slot_of[row] : row;
+            atomicAdd(sums + (i / inner / places.count * slots + slot) * inner + i % inner,
+                      static_cast<double>(gathered[i]));
+        }
+    });
+    for_each(size, [=] __device__(Index i) {
+        if (sums[i] != 0) {  // which leaves one thread for each element
+            const Index at = slot_of != nullptr ? places[i] : i;
+            table[at] = static_cast<T>(static_cast<double>(table[at]) + sums[i]);
+        }
+    });
+}
+
 template <class T>
 void Data<T>::scatter_add(const T* gathered, const AxisSplit& split, const Index* indices,
                           Index count, T* table) {
     const Gathering places{split, indices, count, fault_record(), Fault::index_add};
+    if constexpr (std::is_same_v<T, float>) {
+        if (count > few_terms && places.size() > 0) {
+            scatter_in_double(gathered, places, table);
+            return;
+        }
+    }
     for_each(places.threads(), [=] __device__(Index i) {
         if (const Index at = places[i]; at >= 0) {
             add_atomically(table + at, gathered[i]);

@@ -26,6 +26,31 @@ __device__ T combine(Fold how, T a, T b) {
     return how == fold_sum ? a + b : how == fold_product ? a * b : keeps_a ? a : b;
 }
 
+/// One thread's fold over many values. A sum also collects what each addition rounds away (Knuth's
+/// two-sum), so its error does not grow with its length.
+template <class T>
+struct Running {
+    Fold how;
+    T value;
+    T lost = 0;
+
+    __device__ explicit Running(Fold fold) : how(fold), value(identity<T>(fold)) {}
+
+    __device__ void add(T term) {
+        const T next = combine(how, value, term);
+        if (how == fold_sum) {
+            const T taken = next - value;
+            lost += (value - (next - taken)) + (term - taken);
+        }
+        value = next;
+    }
+
+    /// After an infinite term, `lost` is NaN.
+    __device__ T total() const {
+        return how == fold_sum && fabs(lost) < T(infinity()) ? value + lost : value;
+    }
+};
+
 /// Gives every thread the fold over its group of `lanes` neighbours, a power of two up to 32. The
 /// whole warp must call it.
 template <class T>

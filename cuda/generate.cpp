@@ -109,7 +109,7 @@ private:
     void start_sums(Writing writing) {
         for (std::size_t k = 0; k < form_.outputs.size(); ++k) {
             if (form_.outputs[k] == writing) {
-                line({"T sum", k, " = identity<T>(", fold_of(k), ");"});
+                line({"Running<T> running", k, "(", fold_of(k), ");"});
             }
         }
     }
@@ -118,7 +118,8 @@ private:
                   const char* at) {
         for (std::size_t k = 0; k < form_.outputs.size(); ++k) {
             if (form_.outputs[k] == writing) {
-                line({"sum", k, " = ", fold, "(", fold_of(k), ", sum", k, ", ", lanes, ");"});
+                line({"const T sum", k, " = ", fold, "(", fold_of(k), ", running", k, ".total(), ",
+                      lanes, ");"});
                 line({"if (", writer, ") p.words[", stream_word(inputs_ + k), "].data[", at,
                       "] = sum", k, ";"});
             }
@@ -151,7 +152,7 @@ private:
             line({"{ T* at = ", place(inputs_ + k), "; *at = ", whole(stream_word(inputs_ + k) + 1),
                   " ? ", value, " : combine(", fold_of(k), ", *at, ", value, "); }"});
         } else if (form_.outputs[k] != Writing::none) {
-            line({"sum", k, " = combine(", fold_of(k), ", sum", k, ", ", value, ");"});
+            line({"running", k, ".add(", value, ");"});
         }
     }
 

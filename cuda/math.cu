@@ -28,13 +28,13 @@ __global__ void fold_chunks(FoldJob<T> job) {
         const Index first = block / job.groups * job.chunk;
         const bool live = output < job.kept.size;
         const Axes::Offsets at = job.kept[live ? output : 0];
-        T value = identity<T>(job.how);
+        Running<T> running(job.how);
         for (Index i = first + thread / job.lanes;
              live && i < first + job.chunk && i < job.reduced.size;
              i += platform::block_size / job.lanes) {
-            value = combine(job.how, value, job.from[at.from + job.reduced[i].from]);
+            running.add(job.from[at.from + job.reduced[i].from]);
         }
-        value = fold_in_block(job.how, value, job.lanes);
+        const T value = fold_in_block(job.how, running.total(), job.lanes);
         if (live && thread < job.lanes && job.partials != nullptr) {
             job.partials[block / job.groups * job.kept.size + output] = value;
         } else if (live && thread < job.lanes) {
@@ -112,11 +112,11 @@ void Math<T>::cross_entropy(const T* logits, const Index* labels, Index rows, In
             peak = combine(fold_max, peak, z[j]);
         }
         peak = fold_in_warp(fold_max, peak, 32);
-        T sum = 0;
+        Running<T> running(fold_sum);
         for (Index j = i % 32; j < classes; j += 32) {
-            sum += powers[row * classes + j] = exp(z[j] - peak);
+            running.add(powers[row * classes + j] = exp(z[j] - peak));
         }
-        sum = fold_in_warp(fold_sum, sum, 32);
+        const T sum = fold_in_warp(fold_sum, running.total(), 32);
         if (i % 32 == 0) {
             sums[row] = sum;
             terms[row] = in_range(fault, Fault::label, labels[row], classes, row)

@@ -220,6 +220,18 @@ template void gemm(bool, bool, int, int, int, const float*, int, const float*, i
 template void gemm(bool, bool, int, int, int, const double*, int, const double*, int, double,
                    double*, int);
 
+void gemm_batch(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int lda,
+                std::ptrdiff_t a_step, const float* b, int ldb, std::ptrdiff_t b_step, float* c,
+                int count) {
+    const float one = 1;
+    const float zero = 0;
+    with_blas([&](cublasHandle_t blas) {
+        return cublasSgemmStridedBatched(blas, operation(transpose_a), operation(transpose_b), m, n,
+                                         k, &one, a, lda, a_step, b, ldb, b_step, &zero, c, m,
+                                         std::ptrdiff_t{m} * n, count);
+    });
+}
+
 }  // namespace xg::detail::cuda::platform
 
 namespace xg {

@@ -39,4 +39,9 @@ template <class T>
 void gemm(bool transpose_a, bool transpose_b, int m, int n, int k, const T* a, int lda, const T* b,
           int ldb, T beta, T* c, int ldc);
 
+/// `count` such products, whose factors lie a step apart, into dense matrices from `c` on.
+void gemm_batch(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int lda,
+                std::ptrdiff_t a_step, const float* b, int ldb, std::ptrdiff_t b_step, float* c,
+                int count);
+
 }  // namespace xg::detail::cuda::platform

@@ -32,6 +32,70 @@ void report_fault() {
                       fault.position, "; the GPU met it before this read"});
 }
 
+// cuBLAS may add a product's terms one after the other, and a float sum stops growing at 2^24 equal
+// terms. So a long inner extent is cut into pieces, whose products are then folded.
+constexpr Index longest_plain_product = 4096;
+
+/// Each piece costs a pass over the result, so a large result has the longest pieces.
+Index piece_length(const Matrix<float>& c) {
+    return c.rows * c.cols < Index{1} << 20 ? 256 : longest_plain_product;
+}
+
+/// `count` matrices that all lie on `c`.
+Layout repeated(const Matrix<float>& c, Index count) {
+    Layout layout;
+    layout.append(count, 0);
+    layout.append(c.rows, c.row_stride);
+    layout.append(c.cols, c.col_stride);
+    return layout;
+}
+
+/// c += a·b for a `row_major` c, with the products of all pieces in memory at once.
+void add_pieces(Matrix<const float> a, Matrix<const float> b, Matrix<float> c) {
+    const Index piece = piece_length(c);
+    const Layout target = repeated(c, divided_up(a.cols, piece));
+    const Scratch<float> products(size_of(target.shape));
+    for (Index first = 0; first < a.cols;) {  // the whole pieces, then what is left
+        const Index length = std::min(piece, a.cols - first);
+        const Index count = (a.cols - first) / length;
+        const Matrix<const float> left = a.block(0, first, a.rows, length);
+        const Matrix<const float> right = b.block(first, 0, length, b.cols);
+        platform::gemm_batch(
+            !right.row_major(), !left.row_major(), static_cast<int>(c.cols),
+            static_cast<int>(c.rows), static_cast<int>(length), right.data, right.leading(),
+            length * b.row_stride, left.data, left.leading(), length * a.col_stride,
+            products.data() + first / piece * c.rows * c.cols, static_cast<int>(count));
+        first += count * length;
+    }
+    Math<float>::fold(products.data(), dense_layout(target.shape), c.data, target, Folding::sum);
+}
+
+/// As `add_pieces`, in bounded memory. The sums form a tree, so that none has many terms.
+void add_long_product(Matrix<const float> a, Matrix<const float> b, Matrix<float> c) {
+    constexpr Index branches = 16;
+    constexpr Index most_floats = Index{1} << 24;
+    constexpr Index most_pieces = 4096;
+    const Index size = c.rows * c.cols;
+    const Index at_once = piece_length(c) * std::clamp<Index>(most_floats / size, 1, most_pieces);
+    Index span = at_once;
+    while (span * branches < a.cols) {
+        span *= branches;
+    }
+    for (Index first = 0; first < a.cols; first += span) {
+        const Matrix<const float> left = a.block(0, first, a.rows, span);
+        const Matrix<const float> right = b.block(first, 0, span, b.cols);
+        if (span == at_once) {
+            add_pieces(left, right, c);
+        } else {
+            const Scratch<float> sum(size);
+            const Layout target = repeated(c, 1);
+            Data<float>::fill(sum.data(), size, 0);
+            add_long_product(left, right, {sum.data(), c.rows, c.cols, c.cols, 1});
+            Data<float>::move(sum.data(), dense_layout(target.shape), c.data, target, true);
+        }
+    }
+}
+
 }  // namespace
 
 void* allocate(std::size_t bytes) {
@@ -74,6 +138,12 @@ void Math<T>::product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, T kept)
     if (!c.row_major()) {
         product(b.transposed(), a.transposed(), c.transposed(), kept);
         return;
+    }
+    if constexpr (std::same_as<T, float>) {
+        if (a.cols > longest_plain_product && kept != 0) {
+            add_long_product(a, b, c);
+            return;
+        }
     }
     // Read as column-major, a row-major matrix is its transpose, and cᵀ = bᵀ·aᵀ.
     platform::gemm(!b.row_major(), !a.row_major(), static_cast<int>(c.cols),

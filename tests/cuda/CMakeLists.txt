@@ -2,7 +2,7 @@
 find_package(CUDAToolkit REQUIRED)
 include(${PROJECT_SOURCE_DIR}/cmake/xgradCuda.cmake)
 
-add_library(cuda_tests OBJECT arrays.cpp statements.cpp training.cpp
+add_library(cuda_tests OBJECT arrays.cpp statements.cpp sums.cpp training.cpp
             ../support/expect.cpp ../support/files.cpp)
 xgrad_own_target(cuda_tests)
 set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_CODE_BEFORE_INCLUDE

@@ -59,6 +59,12 @@ TEST_CASE("cuda: a training step never waits for the device, and leaks nothing")
     CHECK(emulator::controls().live_blocks == before.live_blocks);
 }
 
+// The emulated cuBLAS adds in the worst order, and this is more pieces than are in memory at once.
+TEST_CASE("cuda: a product of over 2^24 terms") {
+    const auto x = xg::full<float>({17'000'001}, 0.1F).to<xg::Cuda>();
+    CHECK_NEAR(xg::dot(x, x), 1e-5, {170'000.01});
+}
+
 TEST_CASE("cuda: the cache on disk survives damage and concurrent processes") {
     const Folder folder;
     const char* chosen = std::getenv("XGRAD_CUDA_CACHE");

@@ -153,10 +153,10 @@ void launch(const Kernel& kernel, unsigned blocks, const void* parameter) {
     emulator::run_grid(blocks, [&] { kernel.call(kernel.entry, parameter); });
 }
 
+/// It adds one term after the other, which is the least accurate order that cuBLAS could take.
 template <class T>
-void gemm(bool transpose_a, bool transpose_b, int m, int n, int k, const T* a, int lda, const T* b,
-          int ldb, T beta, T* c, int ldc) {
-    const Access access;
+static void multiply(const Access& access, bool transpose_a, bool transpose_b, int m, int n, int k,
+                     const T* a, int lda, const T* b, int ldb, T beta, T* c, int ldc) {
     const auto require = [&](const T* matrix, int rows, int cols, int leading) {
         if (rows < 1 || cols < 1 || leading < rows) {
             emulator::die("gemm: an extent or a leading dimension has an illegal value");
@@ -178,9 +178,28 @@ void gemm(bool transpose_a, bool transpose_b, int m, int n, int k, const T* a, i
     }
 }
 
+template <class T>
+void gemm(bool transpose_a, bool transpose_b, int m, int n, int k, const T* a, int lda, const T* b,
+          int ldb, T beta, T* c, int ldc) {
+    multiply(Access(), transpose_a, transpose_b, m, n, k, a, lda, b, ldb, beta, c, ldc);
+}
+
 template void gemm(bool, bool, int, int, int, const float*, int, const float*, int, float, float*,
                    int);
 template void gemm(bool, bool, int, int, int, const double*, int, const double*, int, double,
                    double*, int);
+
+void gemm_batch(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int lda,
+                std::ptrdiff_t a_step, const float* b, int ldb, std::ptrdiff_t b_step, float* c,
+                int count) {
+    if (count < 1) {
+        emulator::die("gemm_batch: the batch is empty");
+    }
+    const Access access;
+    for (std::ptrdiff_t i = 0; i < count; ++i) {
+        multiply(access, transpose_a, transpose_b, m, n, k, a + i * a_step, lda, b + i * b_step,
+                 ldb, 0.0F, c + i * m * n, m);
+    }
+}
 
 }  // namespace xg::detail::cuda::platform
