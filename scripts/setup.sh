@@ -79,6 +79,6 @@ job_count() {
 build() {
     local preset=$1
     shift
-    "${in_env[@]}" cmake -S "$root" --preset "$preset" --log-level=WARNING >/dev/null
+    "${in_env[@]}" cmake -S "$root" --preset "$preset" --log-level=WARNING >/dev/null || return
     "${in_env[@]}" cmake --build "$root/build/$preset" -j "$(job_count)" --target "${@:-all}" >&2
 }
