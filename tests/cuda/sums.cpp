@@ -60,6 +60,14 @@ TEST_CASE("cuda: long sums in products") {
     const xg::Var<float, xg::Cuda> w(tenths({2, 2}));
     xg::backward(xg::matmul(xg::ones<float, xg::Cuda>({n, 2}), w), tenths({n, 2}));
     CHECK_NEAR(w.grad(), 1e-5, {total, total, total, total});
+
+    // From 2^20 results on, the pieces are longer. Sums of small whole numbers are exact.
+    const std::int64_t side = n > 1'000'000 ? 1024 : 2;
+    xg::Rng rng;
+    const auto a =
+        xg::cast<float>(xg::cast<std::int64_t>(xg::uniform<float>({side, 4099}, 0, 4, rng)));
+    const auto copy = a.to<xg::Cuda>();
+    CHECK((values_of(xg::linear(copy, copy)) == values_of(xg::linear(a, a))));
 }
 
 TEST_CASE("cuda: the paths of long sums agree with the CPU") {
