@@ -14,11 +14,11 @@ if(NOT benchmark_FOUND)
 endif()
 
 # One program runs every workload. Each file pays for the headers, so groups compile as one.
-xgrad_program(xgrad_bench main.cpp limits.cpp statements.cpp gru.cpp fit.cpp loaded.cpp)
+xgrad_program(xgrad_bench main.cpp limits.cpp statements.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp)
 target_link_libraries(xgrad_bench PRIVATE benchmark::benchmark)
 xgrad_unity(xgrad_bench)
 set_source_files_properties(statements.cpp gru.cpp PROPERTIES UNITY_GROUP training)
-set_source_files_properties(fit.cpp loaded.cpp PROPERTIES UNITY_GROUP others)
+set_source_files_properties(fit.cpp cliffs.cpp loaded.cpp PROPERTIES UNITY_GROUP others)
 
 # What the flags are worth. The last -march or -O counts.
 set(sse2_flags -march=x86-64)

@@ -35,11 +35,13 @@ else()
     test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential
                ops/piecewise ops/trigonometric)
     test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
-               ops/matrix)
+               fit/other_threads fit/zero_wins ops/matrix)
 endif()
-test_group(engine cpu/blas cpu/driver expr/statement graph/apply graph/backward graph/checkpoint)
+test_group(engine cpu/blas cpu/driver cpu/loop_order expr/statement graph/apply graph/backward
+           graph/checkpoint ops/loops)
 test_group(core core/math core/memory core/tensor robust/huge)
-test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse)
+test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
+           robust/long_sums)
 test_group(sequences cpu/threads nn/gru seq/functions seq/gru seq/ragged)
 # All that loads a Function, which alone takes half a minute.
 test_group(files function/format function/function function/registry function/trace io/npy

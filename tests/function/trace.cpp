@@ -2,6 +2,8 @@
 #include "own_ops.hpp"
 #include "support/expect.hpp"
 
+#include <future>
+
 using namespace test;
 
 namespace {
@@ -96,4 +98,24 @@ TEST_CASE("inputs are checked, and their sizes can be chosen") {
                 xg::trace_function<float>(late, xg::Input{"x", {-2}}));
     CHECK_ERROR(GraphError, "a name of its own",
                 xg::trace_function<float>(late, xg::Input{"", {30}}));
+}
+
+TEST_CASE("tracing refuses what another thread computes") {
+    const auto elsewhere = [](const std::function<Floats()>& f) {
+        return std::async(std::launch::async, f).get();
+    };
+    CHECK_REFUSED("another thread", return x * x + elsewhere([&] { return (5 * x * x).eval(); }));
+    CHECK_REFUSED("another thread", return elsewhere([&] { return xg::cumsum(x, 1); }));
+    CHECK_REFUSED("another thread", return x + elsewhere([&] { return x[0]; }));
+    CHECK_REFUSED("another thread",
+                  return x + elsewhere([&] { return xg::constant(x.value() * 2); }));
+    CHECK_REFUSED("another thread", return x + elsewhere([&] {
+                                               const xg::NoGrad guard;
+                                               return (x * 2).eval();
+                                           }));
+    const Floats w = leaf<float>({1, 2});
+    const auto scaled = [&](const Floats& x) -> Floats {
+        return x * elsewhere([&] { return (w * 2).eval(); });
+    };
+    CHECK_ERROR(GraphError, "another thread", trace_rows(scaled, xg::Parameters<float>{w}));
 }

@@ -217,3 +217,45 @@ TEST_CASE("DetectAnomaly names the op that made a NaN") {
     xg::backward(xg::sum(xg::where(x > 0, xg::sqrt(x), x)) + xg::dot(x, x));
     CHECK_VALUES(x.grad(), {8.25, 1, -1});
 }
+
+TEST_CASE("grad under NoGrad refuses a root that was made under it") {
+    const xg::Var<double> w = leaf({1, 2});
+    const xg::Var<double> before = xg::sum(w * w);
+    const xg::NoGrad guard;
+    const xg::Var<double> y = w * w;
+    CHECK_ERROR(GraphError, "NoGrad is active", xg::grad(xg::sum(y), w));
+    CHECK_ERROR(GraphError, "NoGrad is active", xg::vjp(y, vec({1, 1}), w));
+    CHECK_VALUES(std::get<0>(xg::grad(before, w)), {2, 4});
+}
+
+TEST_CASE("an array that was never assigned does not swallow a sum") {
+    const xg::Var<double> x = leaf({1, 2});
+    xg::Var<double> s;
+    xg::Tensor<double> t;
+    CHECK_ERROR(ShapeError, "xg::constant(0.0)", s += xg::sum(x * x));
+    CHECK_ERROR(ShapeError, "never assigned", s = s + xg::sum(x * x));
+    CHECK_ERROR(ShapeError, "never assigned", s *= x[0]);
+    CHECK_ERROR(ShapeError, "never assigned", s += 1);
+    CHECK_ERROR(ShapeError, "never assigned", t += 1);
+    CHECK_ERROR(ShapeError, "never assigned", t -= xg::sum(x.value()));
+    s = xg::constant(0.0);
+    s += xg::sum(x * x);
+    CHECK_VALUES(s, {5});
+    // One that is meant to be empty broadcasts as in NumPy.
+    CHECK((xg::zeros<double>({0}) + s).eval().shape() == xg::Shape{0});
+}
+
+TEST_CASE("an expression runs again for each backward, whatever it holds") {
+    const xg::Var<double> w = leaf({1, 2});
+    const auto twice = [&](const auto& expression) {
+        w.zero_grad();
+        const double value = xg::backward(expression).item();
+        const Values once = values_of(2 * w.grad());
+        CHECK(xg::backward(expression).item() == value);
+        CHECK(values_of(w.grad()) == once);
+    };
+    twice(xg::sum(w * w) + 1);
+    CHECK_VALUES(w.grad(), {4, 8});
+    twice(xg::sum(w * xg::max(w)) * xg::mean(w));
+    twice(xg::var(w) + xg::logsumexp(w));
+}

@@ -187,3 +187,17 @@ TEST_CASE("the gradient of prod with zero factors") {
     CHECK_VALUES(xg::backward(xg::prod(x, 1), vec({1, 1, 1})), {-24, 0, 0});
     CHECK_VALUES(x.grad(), {-12, 8, -6, 0, 8, 0, 0, 0, 0});
 }
+
+TEST_CASE("the gradient of a product is right where the product is out of range") {
+    const auto slopes = [](const Values& factors) {
+        const xg::Var<double> x = leaf(factors);
+        return std::get<0>(xg::grad(xg::prod(x), x));
+    };
+    CHECK_NEAR(slopes({1e-200, 1e-200, 3}), 1e-14, {3e-200, 3e-200, 0});
+    CHECK_NEAR(slopes({1e200, -1e200, 3}), 1e-14, {-3e200, 3e200, -inf});
+    CHECK_NEAR(slopes({1e-160, 1e-160, 1e100}), 1e-14, {1e-60, 1e-60, 1e-320});
+    CHECK_NEAR(slopes({0, 1e200, 1e200, 1e-300}), 1e-14, {1e100, 0, 0, 0});
+    const xg::Var<float> rows({2, 3}, {1e-30F, 1e-30F, 3, 2, 3, 4});
+    xg::backward(xg::sum(xg::prod(rows, 1)));
+    CHECK_NEAR(rows.grad(), 1e-6, {3e-30, 3e-30, 0, 12, 8, 6});
+}

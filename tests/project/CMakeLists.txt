@@ -23,6 +23,7 @@ if(XGRAD_EIGEN_INCLUDE_DIR)
     target_include_directories(two_files SYSTEM PRIVATE ${XGRAD_EIGEN_INCLUDE_DIR})
 endif()
 add_test(NAME "a demanding host links and runs" COMMAND two_files)
+add_subdirectory(modules)
 
 get_target_property(flags xgrad::dependencies INTERFACE_INCLUDE_DIRECTORIES)
 list(REMOVE_ITEM flags /usr/include)

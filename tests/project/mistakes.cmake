@@ -26,8 +26,12 @@ foreach(case ${cases})
 endforeach()
 file(REMOVE mistakes.hpp.gch)
 
-execute_process(COMMAND ${COMPILER} -std=c++20 -ffast-math -fsyntax-only -xc++ ${ROOT}/include/xgrad/core/errors.hpp -I${ROOT}/include
-                ERROR_VARIABLE output)
-if(NOT cases OR NOT output MATCHES "error[^\n]*add -fno-fast-math")
-    message(FATAL_ERROR "with -ffast-math:\n${output}")
-endif()
+function(expect_refused flag advice)
+    execute_process(COMMAND ${COMPILER} -std=c++20 ${flag} -fsyntax-only -xc++ ${ROOT}/include/xgrad/core/errors.hpp
+                            -I${ROOT}/include ERROR_VARIABLE output)
+    if(NOT cases OR NOT output MATCHES "error[^\n]*add ${advice}")
+        message(FATAL_ERROR "with ${flag}:\n${output}")
+    endif()
+endfunction()
+expect_refused(-ffast-math -fno-fast-math)
+expect_refused(-fno-exceptions -fexceptions)

@@ -57,10 +57,10 @@ public:
     explicit Threads(int count) { xg::set_threads(count); }
     Threads(const Threads&) = delete;
     Threads& operator=(const Threads&) = delete;
-    ~Threads() { xg::detail::thread_limit = before_; }
+    ~Threads() { xg::detail::process().thread_limit = before_; }
 
 private:
-    xg::detail::Index before_ = xg::detail::thread_limit;
+    xg::detail::Index before_ = xg::detail::process().thread_limit;
 };
 
 void check_contains(const std::string& text, const std::string& part, int line);

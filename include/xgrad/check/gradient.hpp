@@ -68,7 +68,7 @@ GradientCheck check_at(F& f, const std::array<Tensor<T, Device>, count>& point) 
     using C = Common<Tensor<T, Device>>;
     constexpr double rtol = std::same_as<T, float> ? 1e-2 : 1e-6;
     constexpr double atol = std::same_as<T, float> ? 1e-3 : 1e-8;
-    const Override<bool> recording(modes.recording, true);
+    const Override<bool> recording(modes().recording, true);
     std::array<Var<T, Device>, count> vars;
     std::transform(point.begin(), point.end(), vars.begin(),
                    [](const auto& x) { return Var<T, Device>(x); });

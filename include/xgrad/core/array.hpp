@@ -17,7 +17,8 @@ struct Array : Counted {
     Dtype dtype = Dtype::float32;
     Home home = Home::pool;
     bool traced = false;  // a running trace_function computed it from its inputs
-    pool::Lane lane = pool::Lane::passing;
+    pool::Lane lane : 7 = pool::Lane::passing;
+    bool updated : 1 = false;  // `with_slice` or the like made it
     std::size_t bytes = sizeof(Array);
     Array* owner = nullptr;  // of the memory, if this is a view
     void* memory = nullptr;  // the first element
@@ -65,7 +66,7 @@ inline constexpr std::size_t array_header_bytes = (sizeof(Array) + 63) / 64 * 64
 /// A header alone, for memory that lies elsewhere.
 inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
     return ArrayRef::adopt(new (pool::allocate(sizeof(Array))) Array{
-        {}, dtype, Home::pool, false, {}, sizeof(Array), nullptr, memory, layout});
+        {}, dtype, Home::pool, false, {}, false, sizeof(Array), nullptr, memory, layout});
 }
 
 /// An uninitialised row-major array. `op` names the caller if the size is refused.
@@ -83,6 +84,7 @@ template <Element T, class Device>
                                                        Home::pool,
                                                        false,
                                                        lane,
+                                                       false,
                                                        bytes,
                                                        nullptr,
                                                        block + array_header_bytes,
@@ -112,9 +114,21 @@ ArrayRef make_view(Array& base, const Layout& layout) {
 template <Element T>
 [[gnu::noinline]] Array& empty_array() {
     static T element{};
-    static Array array{{},      dtype_of<T>, Home::borrowed,   false, {}, 0,
-                       nullptr, &element,    dense_layout({0})};
+    static Array array{{},    dtype_of<T>, Home::borrowed, false,    {},
+                       false, 0,           nullptr,        &element, dense_layout({0})};
     return array;
+}
+
+/// Whether this is an `empty_array`, of any module.
+inline bool is_unassigned(const Array& array) {
+    return array.bytes == 0;
+}
+
+[[noreturn]] inline void refuse_unassigned(std::string_view op) {
+    fail<ShapeError>({op,
+                      ": an operand was never assigned, or was moved from, and so is an empty "
+                      "array; start a sum from a value, as in `xg::Var<double> s = "
+                      "xg::constant(0.0);` or `xg::Tensor<double> t(0.0);`"});
 }
 
 }  // namespace xg::detail

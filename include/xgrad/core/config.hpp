@@ -10,7 +10,14 @@
 #error "xgrad needs IEEE arithmetic: add -fno-fast-math for the files that include it"
 #endif
 
+#ifndef __cpp_exceptions
+#error "xgrad reports errors by exceptions: add -fexceptions for the files that include it"
+#endif
+
 #define XGRAD_VERSION "0.1.0"
+
+// What the copies of xgrad in one process must agree on to share their state and their ops.
+#define XGRAD_INTERFACE "xgrad " XGRAD_VERSION " revision 2"
 
 // Whatever holds or calls SIMD code sits in an inline namespace of this name, so that the linker
 // cannot merge the kernels of files built for different instruction sets.

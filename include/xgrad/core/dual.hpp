@@ -33,13 +33,33 @@ bool holds_throughout(const T& x, Test test) {
     }
 }
 
-/// tangent · slope, but zero for a zero tangent whatever the slope.
+/// Whether a number's value is finite and not zero, so that no product with it is zero times
+/// infinity. The lanes of a pack are not looked at.
 template <class T>
-T along(const T& tangent, const T& slope) {
+bool is_plain_factor(const T& x) {
     if constexpr (IsDual<T>) {
-        return holds_throughout(tangent, [](auto t) { return t == 0; }) ? T() : tangent * slope;
+        return is_plain_factor(x.value);
+    } else if constexpr (Real<T>) {
+        using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+        constexpr Bits infinity = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
+        return 2 * std::bit_cast<Bits>(x) - 1 < 2 * infinity - 1;  // without the sign
     } else {
-        return math::where(tangent == 0, 0, tangent * slope);
+        return true;
+    }
+}
+
+/// tangent · slope, but zero if either is, whatever the other.
+template <class T, class S>
+T along(const T& tangent, const S& slope) {
+    if constexpr (IsDual<T>) {
+        const auto is_zero = [](auto t) { return t == 0; };
+        return holds_throughout(tangent, is_zero) || holds_throughout(slope, is_zero)
+                   ? T()
+                   : tangent * slope;
+    } else if constexpr (Real<S>) {  // the tangent may be a register of them
+        return ((tangent != 0) & (slope - T{} != 0)) ? tangent * slope : T{};
+    } else {
+        return chained(tangent, slope);
     }
 }
 
@@ -83,18 +103,14 @@ struct Dual {
         return x;
     }
 
-    /// f(*this), given f's `result` and `slope` at the value. Zero tangents stay zero.
+    /// f(*this), given f's `result` and `slope` at the value. Zero wins, in either factor.
     Dual chain(const T& result, const T& slope) const {
         if constexpr (detail::Real<T>) {
-            if (std::isfinite(slope)) [[likely]] {
+            if (detail::is_plain_factor(slope)) [[likely]] {
                 return {result, each([&](auto t) { return t * slope; }, tangent)};
             }
         }
-        Dual y(result);
-        for (std::size_t i = 0; i != N; ++i) {
-            y.tangent[i] = detail::along(tangent[i], slope);
-        }
-        return y;
+        return {result, each([&](auto t) { return detail::along(t, slope); }, tangent)};
     }
 
     friend Dual operator+(const Dual& a) { return a; }
@@ -111,8 +127,12 @@ struct Dual {
                 each([](auto s, auto t) { return s - t; }, a.tangent, b.tangent)};
     }
     friend Dual operator*(const Dual& a, const Dual& b) {
-        return {a.value * b.value, each([&](auto s, auto t) { return s * b.value + t * a.value; },
-                                        a.tangent, b.tangent)};
+        const T product = a.value * b.value;
+        if (!detail::is_plain_factor(product)) [[unlikely]] {
+            return {product, (a.chain(T(), b.value) + b.chain(T(), a.value)).tangent};
+        }
+        return {product, each([&](auto s, auto t) { return s * b.value + t * a.value; }, a.tangent,
+                              b.tangent)};
     }
     friend Dual operator/(const Dual& a, const Dual& b) {
         const T quotient = a.value / b.value;
@@ -138,6 +158,9 @@ struct Dual {
     }
     template <detail::ConstantFor<T> V>
     friend Dual operator*(const Dual& a, const V& b) {
+        if (!detail::is_plain_factor(T(b))) [[unlikely]] {
+            return a.chain(a.value * T(b), T(b));
+        }
         return {a.value * T(b), each([factor = T(b)](auto t) { return t * factor; }, a.tangent)};
     }
     template <detail::ConstantFor<T> V>

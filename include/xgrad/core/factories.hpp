@@ -31,7 +31,7 @@ auto filled_like(std::string_view op, const A& like, int value) {
     using T = typename A::value_type;
     using Device = typename A::device_type;
     ArrayRef array = filled<T, Device>(op, like.shape(), static_cast<T>(value));
-    if (tracer != nullptr) {
+    if (tracer() != nullptr) {
         trace_unary(op, {}, {&Access::array(like.value())}, {array.get()});
     }
     return Access::make<Tensor<T, Device>>(std::move(array));

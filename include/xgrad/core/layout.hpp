@@ -133,6 +133,44 @@ inline Layout distinct_layout(Layout layout) {
     return layout;
 }
 
+/// Where the elements of a view lie in `base`'s memory, given where they would in a row-major array
+/// of its shape. Nothing if no strides say that, as when a transpose is flattened.
+[[gnu::noinline]] inline std::optional<Layout> compose(const Layout& base, const Layout& map) {
+    Layout view = map;
+    if (base.dense || map.size == 0) {
+        return view;
+    }
+    const auto position = [&](Index offset) {
+        Strides indices{};
+        for (std::size_t axis = base.rank(); axis-- > 0; offset /= base.extent(axis)) {
+            indices[axis] = offset % base.extent(axis);
+        }
+        return indices;
+    };
+    const Strides first = position(map.offset);
+    Strides low = first;
+    Strides high = first;
+    for (std::size_t i = 0; i < map.rank(); ++i) {
+        const Strides next = map.extent(i) > 1 ? position(map.offset + map.strides[i]) : first;
+        view.strides[i] = 0;
+        for (std::size_t axis = 0; axis < base.rank(); ++axis) {
+            const Index step = next[axis] - first[axis];
+            view.strides[i] += step * base.strides[axis];
+            (step < 0 ? low : high)[axis] += step * (map.extent(i) - 1);
+        }
+        view.strides[i] = map.extent(i) > 1 ? view.strides[i] : 1;
+    }
+    view.offset = 0;
+    for (std::size_t axis = 0; axis < base.rank(); ++axis) {
+        if (low[axis] < 0 || high[axis] >= base.extent(axis)) {
+            return std::nullopt;
+        }
+        view.offset += first[axis] * base.strides[axis];
+    }
+    view.refresh();
+    return view;
+}
+
 /// Whether BLAS can take the last two axes as they lie: one has stride 1, rows or columns do not
 /// overlap, and no axis repeats an element.
 inline bool is_matrix_layout(const Layout& layout) {

@@ -271,6 +271,16 @@ N sigmoid(N x) {
 
 namespace xg::detail::inline XGRAD_ISA {
 
+/// A product in the chain rule: zero wins over an infinity or a NaN, whichever factor it is.
+template <class N>
+N chained(N a, N b) {
+    if constexpr (requires { product_unless_zero(a, b); }) {
+        return product_unless_zero(a, b);
+    } else {
+        return math::where(a == 0 || b == 0, 0, a * b);
+    }
+}
+
 /// log(1 + e^-|x|), by which softplus exceeds relu.
 template <class N>
 N softplus_excess(N x) {

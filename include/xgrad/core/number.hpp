@@ -146,13 +146,14 @@ Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a
     }
 }
 
-/// a·b, but 0 where a is, whatever b. The compiler's own conditional makes this a comparison and
-/// one masked product; xsimd's `select` adds a move.
+/// a·b, but 0 where either is, whatever the other. With AVX-512, the compiler's own conditional
+/// makes this two comparisons and one masked product; xsimd's `select` adds a move.
 template <Real T>
 Pack<T> product_unless_zero(Pack<T> a, Pack<T> b) {
     const Raw<T> x = a.lanes;
+    const Raw<T> y = b.lanes;
     const Raw<T> product = (a * b).lanes;
-    return xsimd::batch<T>(x != 0 ? product : Raw<T>{});
+    return xsimd::batch<T>(((x != 0) & (y != 0)) ? product : Raw<T>{});
 }
 
 template <Real T>

@@ -15,6 +15,8 @@ struct MissingRule : GraphError {
     using GraphError::GraphError;
 };
 
+struct BuiltIn {};
+
 }  // namespace detail
 
 /// An array that an op reads or writes, valid during that call. It is contiguous and row-major,
@@ -197,6 +199,9 @@ public:
     virtual void curvature(const Curvature<T, Device>& /*c*/) const {
         detail::fail<GraphError>({name(), ": has no curvature rule, which Hessians need"});
     }
+
+    /// For the library, which works without RTTI.
+    virtual bool is_built_in(detail::BuiltIn /*key*/) const { return false; }
 };
 
 }  // namespace xg

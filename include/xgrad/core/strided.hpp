@@ -39,6 +39,11 @@ struct Walk {
 
     friend bool operator==(const Walk& a, const Walk& b) = default;
 
+    /// Whether elements lie nearer from row to row than within a row.
+    bool is_transposed() const {
+        return strides[1] != 0 && std::abs(strides[1]) < std::abs(strides[0]);
+    }
+
     /// The number of steps after which the walk starts over.
     Index period() const {
         Index steps = 1;
@@ -102,6 +107,24 @@ private:
     Strides position_{};
 };
 
+/// Calls `f(step, offset)` for each element of a block of a transposed walk. It goes down a few
+/// rows at a time, so that it is done with a cache line before it loads the next.
+template <class F>
+void for_each_across(const Block& block, const Walk& walk, F f) {
+    constexpr Index band = 16;
+    const Index length = block.length;
+    const Index step = walk.strides[0];
+    const Index row_step = walk.strides[1];
+    for (Index first = 0; first < block.rows; first += band) {
+        const Index end = std::min(block.rows, first + band);
+        for (Index i = 0; i < length; ++i) {
+            for (Index row = first; row < end; ++row) {
+                f(row * length + i, row * row_step + i * step);
+            }
+        }
+    }
+}
+
 template <Element T>
 [[gnu::noinline]] void fill(T* to, Index count, T value) {
     if constexpr (Real<T>) {
@@ -141,6 +164,10 @@ template <Element T>
         T* out = to + block.done;
         if (step == 0) {
             repeat_each(from, walk.strides[1], block.rows, block.length, out, to + count);
+            continue;
+        }
+        if (walk.is_transposed()) {
+            for_each_across(block, walk, [&](Index at, Index offset) { out[at] = from[offset]; });
             continue;
         }
         for (Index row = 0; row < block.rows; ++row, out += block.length) {
@@ -188,6 +215,21 @@ template <Element T, class Device>
     ArrayRef copy = allocate<T, Device>("copy", array.shape());
     copy_out<T, Device>(array.data<const T>(), array.layout, copy->data<T>());
     return copy;
+}
+
+/// Whether a view is a small part of what `with_slice` or the like made. In a loop, that is one of
+/// many versions of an array, which the view must not keep alive.
+inline bool is_part_of_version(const Array& view) {
+    return view.owner != nullptr && view.owner->updated && 8 * view.size() <= view.owner->size();
+}
+
+/// A view for a user. A short part of a version is copied, so that the temporary `x[i - 1]` does
+/// not keep the next update from taking `x` over.
+template <Element T, class Device>
+ArrayRef handed_out(ArrayRef view) {
+    constexpr Index most_copied = 2048;
+    return is_part_of_version(*view) && view->size() <= most_copied ? clone<T, Device>(*view)
+                                                                    : std::move(view);
 }
 
 /// The array itself if it is row-major, else a copy that is.

@@ -168,8 +168,8 @@ public:
 
     /// A view of one index of the first axis; negatives wrap.
     Tensor operator[](detail::Integer index) const {
-        detail::ArrayRef view =
-            detail::make_view<T>(array(), detail::subscript_layout(array().layout, index));
+        detail::ArrayRef view = detail::handed_out<T, Device>(
+            detail::make_view<T>(array(), detail::subscript_layout(array().layout, index)));
         detail::trace_unary("index", std::array<detail::Index, 1>{index}, {&array()}, {view.get()});
         return {detail::Access{}, std::move(view)};
     }

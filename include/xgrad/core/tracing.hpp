@@ -26,12 +26,23 @@ protected:
     ~Tracer() = default;
 };
 
-inline constinit thread_local Tracer* tracer = nullptr;
+/// The calling thread's, or null.
+inline Tracer* tracer() {
+    return this_thread().tracer;
+}
+
+/// Marks the result of an op that another thread than the tracer's ran on traced values. The tracer
+/// will not know it, and so refuses it.
+inline void mark_untold(Array& result) {
+    result.traced = true;
+}
 
 inline void trace_unary(std::string_view op, std::span<const Index> arguments, Use input,
                         Use output) {
-    if (tracer != nullptr) [[unlikely]] {
-        tracer->unary(op, arguments, input, output);
+    if (tracer() != nullptr) [[unlikely]] {
+        tracer()->unary(op, arguments, input, output);
+    } else if (input.value->traced) [[unlikely]] {
+        mark_untold(*output.value);
     }
 }
 
@@ -46,7 +57,7 @@ inline void require_untraced(std::string_view op, const Array& array) {
 }
 
 inline void require_no_tracer(std::string_view op, std::string_view advice) {
-    if (tracer != nullptr) {
+    if (tracer() != nullptr) {
         fail<GraphError>({op, " cannot be traced: ", advice});
     }
 }

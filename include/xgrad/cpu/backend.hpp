@@ -1,6 +1,7 @@
 // Backend: what the graph asks of a device, and the CPU's answer.
 #pragma once
 
+#include <xgrad/cpu/loop_order.hpp>
 #include <xgrad/cpu/parallel.hpp>
 #include <xgrad/cpu/small_pass.hpp>
 
@@ -16,8 +17,16 @@ struct Backend<Cpu> {
     template <class T>
     [[gnu::noinline]] static void run(const Pass<T>& pass) {
         const bool done = pass.size == 0 || (pass.size <= max_tile && SmallPass<T>::run(pass)) ||
-                          (pass.size >= min_shared_size && run_in_parallel(pass));
+                          (pass.size >= min_reordered_size && may_reorder(pass) &&
+                           run_reordered(pass, run_in_order<T>));
         if (!done) {
+            run_in_order(pass);
+        }
+    }
+
+    template <class T>
+    static void run_in_order(const Pass<T>& pass) {
+        if (pass.size < min_shared_size || !run_in_parallel(pass)) {
             run_steps(pass, tile_length(pass), 0, pass.size);
         }
     }

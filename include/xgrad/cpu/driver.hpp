@@ -143,6 +143,8 @@ template <class T, class Device = Cpu>
                             cuda::Folding::sum);
     } else if (target.layout->dense) {
         combine_into<Adding>(values, size, target.data);
+    } else if (distinct_layout(*target.layout).size == size) {
+        scatter<Adding>(values, Walk(*target.layout, target.layout->shape), 0, size, target.data);
     } else {
         Arena arena;
         const Tiling tiling{target.layout->shape, size, preferred_tile, arena};

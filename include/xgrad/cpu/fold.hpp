@@ -16,14 +16,20 @@ struct Multiplying {
     static auto combine(auto a, auto b) { return a * b; }
 };
 
+// Written so that a scalar's only branch is on a NaN: one on the comparison is mispredicted.
+
 struct Maximising {
     static constexpr double identity = -std::numeric_limits<double>::infinity();
-    static auto combine(auto a, auto b) { return math::maximum(a, b); }
+    static auto combine(auto a, auto b) {
+        return math::where(math::isnan(a), a, math::where(a > b, a, b));
+    }
 };
 
 struct Minimising {
     static constexpr double identity = std::numeric_limits<double>::infinity();
-    static auto combine(auto a, auto b) { return math::minimum(a, b); }
+    static auto combine(auto a, auto b) {
+        return math::where(math::isnan(a), a, math::where(a < b, a, b));
+    }
 };
 
 /// Folds a number into the element at `at`.
@@ -86,6 +92,16 @@ template <class Rule, class T>
     return total;
 }
 
+/// The sum of at least one contiguous element, which does not drift.
+template <class T>
+T long_sum(const T* from, Index count) {
+    double sum = 0;
+    for (Index at = 0; at < count; at += max_tile) {
+        sum += fold_run<Adding>(from + at, std::min(max_tile, count - at)).lanes;
+    }
+    return static_cast<T>(sum);
+}
+
 template <class T, class Update>
 [[gnu::flatten]] void fold_row(const T* from, Index count, T* into, Index step, Update update) {
     Index i = 0;
@@ -106,6 +122,12 @@ void scatter_with(const T* from, const Walk& walk, Index begin, Index count, T* 
     const Index row_step = walk.strides[1];
     for (Block block(walk, begin, count); block.rows > 0; block.advance()) {
         const T* in = from + block.done;
+        if (walk.is_transposed()) {
+            for_each_across(block, walk, [&](Index at, Index offset) {
+                update(Scalar<T>(in[at]), data + block.offset + offset);
+            });
+            continue;
+        }
         for (Index row = 0; row < block.rows; ++row, in += block.length) {
             T* out = data + block.offset + row * row_step;
             if (step == 0) {

@@ -194,7 +194,7 @@ private:
                 additions *= axis > 0 ? walk_.extents[axis] : 1 + walk_.extents[0] / tiling_.length;
             }
         }
-        if (additions > block && &fold_ == &fold_of<Adding, T>) {
+        if (additions > block && fold_.identity == Adding::identity) {
             const Layout sums = dense_layout(distinct_layout(*target_.layout).shape);
             sum_count_ = sums.size;
             sums_ = tiling_.arena.take<T>(2 * sum_count_);

@@ -1,6 +1,7 @@
 // How many threads xgrad's own loops may use, and how work is shared among them.
 #pragma once
 
+#include <xgrad/core/process.hpp>
 #include <xgrad/core/shape.hpp>
 
 #include <atomic>
@@ -14,18 +15,14 @@
 namespace xg {
 namespace detail {
 
-inline constinit std::atomic<Index> thread_limit{0};  // 0 leaves the choice to OpenMP
-
 /// A BLAS with a thread pool of its own keeps those threads spinning for a while after a product.
 /// Starting ours against them makes both several times slower, so until then we use one thread.
-inline constinit std::atomic<std::chrono::steady_clock::time_point> blas_spins_until{};
-
 inline void note_blas_threads() {
-    blas_spins_until = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+    process().blas_spins_until = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
 }
 
 inline bool blas_is_spinning() {
-    return std::chrono::steady_clock::now() < blas_spins_until.load();
+    return std::chrono::steady_clock::now() < process().blas_spins_until.load();
 }
 
 }  // namespace detail
@@ -36,7 +33,7 @@ inline void set_threads(detail::Integer count) {
     if (count < 1) {
         detail::fail<NumericError>({"set_threads: needs at least 1, got ", detail::Index{count}});
     }
-    detail::thread_limit = count;
+    detail::process().thread_limit = count;
 }
 
 }  // namespace xg
@@ -47,7 +44,7 @@ namespace xg::detail::inline XGRAD_ISA {
 inline int available_threads() {
 #ifdef _OPENMP
     constexpr Index most = 256;
-    const Index limit = thread_limit.load(std::memory_order_relaxed);
+    const Index limit = process().thread_limit.load(std::memory_order_relaxed);
     const Index wanted = limit > 0 ? limit : omp_get_max_threads();
     return omp_in_parallel() != 0 ? 1 : static_cast<int>(std::min(wanted, most));
 #else
@@ -74,7 +71,11 @@ inline Index even_part(Index extent, Index parts, Index unit) {
     std::exception_ptr error;
     std::atomic_flag failed;
 #ifdef _OPENMP
-#pragma omp parallel for schedule(static) num_threads(blas_is_spinning() ? 1 : shares)
+    const bool alone = blas_is_spinning() || process().team == Team::lost;
+    if (!alone && process().team == Team::unused) {
+        process().team = Team::started;
+    }
+#pragma omp parallel for schedule(static) num_threads(alone ? 1 : shares)
 #endif
     for (Index share = 0; share < shares; ++share) {
         try {

@@ -33,12 +33,6 @@ N tangent_of(const Partial& partial) {
     }
 }
 
-/// a·b, but zero where either is.
-template <class N>
-N masked_product(N a, N b) {
-    return math::where(a == 0 || b == 0, 0, a * b);
-}
-
 template <class Op, class N, std::size_t... i, class T = typename N::value_type>
 constexpr Bend<T> bend_of(std::index_sequence<i...> /*arguments*/) {
     using Partials = decltype(Op::partials(Dual<N>(), (static_cast<void>(i), Dual<N>())...));
@@ -51,7 +45,7 @@ constexpr Bend<T> bend_of(std::index_sequence<i...> /*arguments*/) {
                 };
                 const Partials partials = Op::partials(load(y, dy), load(x[i], dx[i])...);
                 ((out[i] != nullptr
-                      ? masked_product(N::load(adjoint + at), tangent_of<N>(std::get<i>(partials)))
+                      ? chained(N::load(adjoint + at), tangent_of<N>(std::get<i>(partials)))
                             .store(out[i] + at)
                       : void()),
                  ...);

@@ -46,7 +46,8 @@ constexpr bool is_linear(Linearity linearity, unsigned varying) {
 enum class Costly : std::uint8_t { compute, keep, recall };
 
 /// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
-/// keeps the infinities and NaNs of unselected branches out of gradients.
+/// keeps the infinities and NaNs of unselected branches out of gradients. A zero partial does
+/// likewise, so that it does not matter from which end a chain is multiplied.
 template <class N, class Partial>
 N chain_rule(N adjoint, Partial partial) {
     if constexpr (std::same_as<Partial, One>) {
@@ -55,10 +56,8 @@ N chain_rule(N adjoint, Partial partial) {
         return -adjoint;
     } else if constexpr (requires { partial.mask; }) {
         return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
-    } else if constexpr (requires { product_unless_zero(adjoint, adjoint); }) {
-        return product_unless_zero(adjoint, N(partial));
     } else {
-        return math::where(adjoint == 0, 0, adjoint * N(partial));
+        return chained(adjoint, N(partial));
     }
 }
 

@@ -28,7 +28,7 @@ public:
         for (Index j = 0; j < std::ssize(tangent); ++j) {
             fold_row(c.saved(0).data() + j * outputs_, tangent.data()[j] != 0 ? outputs_ : 0,
                      c.output_tangent().data(), 1, [t = tangent.data()[j]](auto slope, T* at) {
-                         Plainly<Adding>{}(slope * t, at);
+                         Plainly<Adding>{}(chained<decltype(slope)>(slope, t), at);
                      });
         }
     }
@@ -62,7 +62,8 @@ private:
 template <class T, class Code, bool derivatives>
 class ScalarCode : public ScalarResult<T> {
 public:
-    ScalarCode(Code& code, Index outputs) : ScalarResult<T>(outputs), code_(code) {}
+    ScalarCode(Code& code, Index outputs, int order)
+        : ScalarResult<T>(outputs), code_(code), order_(order) {}
 
     void forward(const Forward<T>& c) const override {
         const Index n = std::ssize(c.input(0));
@@ -71,7 +72,7 @@ public:
             if (c.needs(0)) {
                 T* slopes = c.save({n, m}).data();
                 n <= 4 ? differentiate<4>(c, slopes) : differentiate<8>(c, slopes);
-                if (modes.order > 1) {
+                if (order_ > 1) {
                     differentiate_twice(c, c.save({n, n, m}).data());
                 }
                 return;
@@ -156,6 +157,7 @@ private:
     }
 
     Code& code_;
+    int order_;  // of the derivatives that will be taken
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA
@@ -171,10 +173,10 @@ auto apply_scalar(Code&& code, A&& x, detail::Integer outputs) {
     static_assert(detail::OnDevice<A, Cpu>, "apply_scalar runs on the CPU");
     detail::require_no_tracer(
         "apply_scalar", "a file cannot hold its code; write it with array ops, or as an xg::Op");
-    return xg::apply(detail::make_pooled<
-                         detail::ScalarCode<T, std::remove_reference_t<Code>, detail::HoldsVar<A>>>(
-                         code, outputs),
-                     std::forward<A>(x));
+    using Kind = detail::ScalarCode<T, std::remove_reference_t<Code>, detail::HoldsVar<A>>;
+    const auto input = detail::eager(std::forward<A>(x));
+    const int order = detail::order_of(detail::slot_of(input).node);
+    return xg::apply(detail::make_pooled<Kind>(code, outputs, order), input);
 }
 
 }  // namespace xg::inline XGRAD_ISA

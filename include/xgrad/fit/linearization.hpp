@@ -11,27 +11,35 @@ namespace xg::detail::inline XGRAD_ISA {
 template <class T>
 std::shared_ptr<TangentRule> tangent_rule(Node& node) {
     using Other = std::conditional_t<std::same_as<T, float>, double, float>;
-    if (auto* statement = dynamic_cast<StatementNode<T, Cpu>*>(&node)) {
-        return make_pooled<StatementTangents<T>>(*statement);
+    if (node.type().dtype != dtype_of<T>) {
+        return nullptr;
     }
-    if (auto* view = dynamic_cast<ViewNode<T, Cpu>*>(&node)) {
-        return make_pooled<ViewTangents<T>>(*view);
+    switch (node.type().family) {
+        case Node::Type::statement:
+        case Node::Type::reduction:
+            return make_pooled<StatementTangents<T>>(static_cast<StatementNode<T, Cpu>&>(node));
+        case Node::Type::view:
+            return make_pooled<ViewTangents<T>>(static_cast<View&>(node));
+        case Node::Type::op:
+            return make_pooled<OpTangents<T>>(static_cast<OpNode<T, Cpu>&>(node));
+        case Node::Type::cast:
+            return make_pooled<CastTangents<T, Other>>();
+        default:
+            return nullptr;
     }
-    if (auto* op = dynamic_cast<OpNode<T, Cpu>*>(&node)) {
-        return make_pooled<OpTangents<T>>(*op);
-    }
-    return dynamic_cast<CastNode<T, Other, Cpu>*>(&node) != nullptr
-               ? make_pooled<CastTangents<T, Other>>()
-               : nullptr;
 }
 
 /// Null also for a node that is linear.
 template <class T>
 std::shared_ptr<CurvatureRule> curvature_rule(Node& node) {
-    if (auto* statement = dynamic_cast<StatementNode<T, Cpu>*>(&node)) {
-        return make_pooled<StatementCurvature<T>>(*statement);
+    const auto [family, dtype] = node.type();
+    if (dtype != dtype_of<T>) {
+        return nullptr;
     }
-    auto* op = dynamic_cast<OpNode<T, Cpu>*>(&node);
+    if (family == Node::Type::statement || family == Node::Type::reduction) {
+        return make_pooled<StatementCurvature<T>>(static_cast<StatementNode<T, Cpu>&>(node));
+    }
+    auto* op = family == Node::Type::op ? static_cast<OpNode<T, Cpu>*>(&node) : nullptr;
     return op != nullptr && !op->call().op->is_linear() ? make_pooled<OpCurvature<T>>(*op)
                                                         : nullptr;
 }
@@ -44,9 +52,10 @@ public:
     template <class F>
     Recording(std::string_view op, F& f, const Tensor<T>& x, int order) : op_(op) {
         require_no_tracer(op, "trace the function alone, and differentiate the Function");
-        const Override<Modes> recording(modes, {true, modes.detecting, scope_, order});
+        const Override<Modes> recording(modes(), {true, modes().detecting, scope_});
         leaf_ = Var<T>(x);
         target_ = Access::parts(leaf_).node.get();
+        target_->lineage.order = static_cast<std::uint8_t>(order);
         using Result = std::invoke_result_t<F&, const Var<T>&>;
         static_assert(OfType<Result, T>,
                       "f must return the element type that it takes: use xg::cast<T>(x)");
@@ -175,6 +184,9 @@ private:
         }
         if (node.role == Node::Role::view) {
             for (ArrayRef& base : slots_[plan_.input(entry, 0)].tangents) {
+                if (compose(base->layout, static_cast<View&>(node).map)) {
+                    continue;
+                }
                 base = base->dtype == Dtype::float32 ? contiguous<float, Cpu>(*base)
                                                      : contiguous<double, Cpu>(*base);
             }

@@ -136,7 +136,7 @@ private:
     OpNode<T, Cpu>& node_;
 };
 
-/// A view's tangent is the same view of its input's, which must be row-major.
+/// A view's tangent is the same view of its input's, whose layout must allow that.
 template <class T>
 class ViewTangents final : public TangentRule {
 public:
@@ -144,7 +144,11 @@ public:
 
     void push(InputTangents inputs, std::span<ArrayRef> tangents) override {
         for (std::size_t k = 0; k < tangents.size(); ++k) {
-            tangents[k] = make_view<T>(*inputs[0][k], node_.map);
+            Array& base = *inputs[0][k];
+            tangents[k] = make_view<T>(base, compose(base.layout, node_.map).value());
+            if (node_.buffered) {
+                tangents[k] = clone<T, Cpu>(*tangents[k]);
+            }
         }
     }
 

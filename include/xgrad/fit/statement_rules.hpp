@@ -12,7 +12,9 @@ class StatementParts {
 public:
     explicit StatementParts(StatementNode<T, Cpu>& statement)
         : node(statement),
-          reduction(dynamic_cast<ReductionNode<T, Cpu>*>(&statement)),
+          reduction(statement.type().family == Node::Type::reduction
+                        ? static_cast<ReductionNode<T, Cpu>*>(&statement)
+                        : nullptr),
           loop(reduction != nullptr ? reduction->loop() : node.shape),
           kept(reduction != nullptr ? reduction->reduce().kept(loop) : dense_layout(loop)),
           sources_(node.inputs) {}
@@ -139,7 +141,7 @@ public:
         : parts_(node),
           outline_(node.kernels().program),
           multiplies_(parts_.reduction != nullptr &&
-                      parts_.reducer().fold == &fold_of<Multiplying, T>) {}
+                      parts_.reducer().fold->identity == Multiplying::identity) {}
 
     bool reads_input(std::size_t i) const override {
         return multiplies_ || (outline_.bent >> i & 1) != 0;

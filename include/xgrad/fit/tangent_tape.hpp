@@ -138,9 +138,9 @@ private:
                 const T* tangent =
                     tape.push(self.moving, inputs + self.operands + k * std::popcount(self.moving));
                 for (Index at = 0; tangent != nullptr && at < length; at += Pack<T>::width) {
-                    Plainly<Adding>{}(masked_product(Pack<T>::load(tangent + at),
-                                                     Pack<T>::load(weights + offset + at)),
-                                      results[k] + offset + at);
+                    Plainly<Adding>{}(
+                        chained(Pack<T>::load(tangent + at), Pack<T>::load(weights + offset + at)),
+                        results[k] + offset + at);
                 }
             }
         }

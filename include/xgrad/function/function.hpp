@@ -239,8 +239,8 @@ private:
             values.push_back(detail::handle_of(entry.var));
         }
         detail::Handle result = graph().run(std::move(values), true);
-        return detail::wrap<Var<T, Device>>(detail::modes.recording ? std::move(result)
-                                                                    : detail::Handle{result.value});
+        return detail::wrap<Var<T, Device>>(
+            detail::modes().recording ? std::move(result) : detail::Handle{result.value});
     }
 
     void write(const detail::Sink& sink, const Metadata& metadata) const {

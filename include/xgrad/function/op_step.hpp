@@ -35,7 +35,7 @@ private:
 
 template <class T, class Device>
 Step op_step(const std::shared_ptr<const Op<T, Device>>& op, std::size_t outputs) {
-    const bool built_in = dynamic_cast<const LeanOp<T, Device>*>(op.get()) != nullptr;
+    const bool built_in = as_built_in(*op) != nullptr;
     return {.op = join({built_in ? "" : custom_prefix, op->name()}),
             .dtype = dtype_of<T>,
             .outputs = outputs,

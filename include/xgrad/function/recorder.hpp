@@ -35,6 +35,7 @@ public:
         if (array->dtype != Dtype::int64) {
             handle.node = upcast(Node::make<Source>(0, array->shape()));
         }
+        made_.emplace(handle.node.get(), handle.node);
         define(handle);
         if (parameter != nullptr) {
             parameters_.emplace(parameter, number);
@@ -154,6 +155,9 @@ private:
             require_known(use_of(input));
             depends = depends || input.value->traced;
         }
+        for (const Handle& output : outputs) {
+            made_.emplace(output.node.get(), output.node);
+        }
         if (!depends) {
             return;
         }
@@ -169,15 +173,17 @@ private:
         }
     }
 
-    static void require_known(Use use) {
+    void require_known(Use use) const {
         const auto* node = static_cast<const Node*>(use.node);
-        if (node != nullptr && node->scope != modes.scope) {
-            fail<GraphError>(
-                {"trace_function: the function uses a Var of shape ", node->shape,
-                 node->role == Node::Role::leaf
-                     ? " that is a leaf but not one of its parameters; add it to them"
-                     : " that was computed outside it; compute it inside from the parameters",
-                 ", or use xg::detach to bake in its value"});
+        if (node != nullptr &&
+            (node->role == Node::Role::leaf ? node->lineage.scope != modes().scope
+                                            : !made_.contains(node))) {
+            fail<GraphError>({"trace_function: the function uses a Var of shape ", node->shape,
+                              node->role == Node::Role::leaf
+                                  ? " that is a leaf but not one of its parameters; add it to them"
+                                  : " that was computed outside it or on another thread; compute "
+                                    "it inside from the parameters",
+                              ", or use xg::detach to bake in its value"});
         }
     }
 
@@ -190,7 +196,8 @@ private:
         const auto found = numbers_.find(use.value);
         if (found == numbers_.end()) {
             fail<GraphError>(
-                {"trace_function: the function uses a value from another thread's trace"});
+                {"trace_function: the function uses a value that was computed on another thread; a "
+                 "trace follows only its own"});
         }
         const Handle value = values_[found->second];
         if (!value.node || (passes_gradient && use.node == value.node.get())) {
@@ -239,11 +246,12 @@ private:
     Graph& graph_;
     std::vector<Handle> values_;
     std::map<const Array*, std::size_t> numbers_;
+    std::map<const Node*, NodeRef> made_;  // by the ops that it was told of
     std::map<const Leaf*, std::size_t> parameters_;
     std::map<std::size_t, std::size_t> detached_;
     std::map<std::pair<std::string, Dtype>, const void*> customs_;
-    Override<Tracer*> installed_{tracer, this};
-    Override<Modes> modes_{modes, {.recording = true, .detecting = false, .scope = new_scope()}};
+    Override<Tracer*> installed_{this_thread().tracer, this};
+    Override<Modes> modes_{modes(), {.recording = true, .detecting = false, .scope = new_scope()}};
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

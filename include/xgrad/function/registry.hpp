@@ -22,7 +22,7 @@
 #else
 #define XGRAD_STANDARD_LIBRARY "libstdc++ ABI " XGRAD_QUOTE(_GLIBCXX_USE_CXX11_ABI)
 #endif
-#define XGRAD_PLUGIN_ABI "xgrad " XGRAD_VERSION " with " XGRAD_STANDARD_LIBRARY
+#define XGRAD_PLUGIN_ABI XGRAD_INTERFACE " with " XGRAD_STANDARD_LIBRARY
 
 /// Opens the function that registers a shared library's ops: `XGRAD_PLUGIN(registry) { ... }`.
 #define XGRAD_PLUGIN(registry)                                                 \

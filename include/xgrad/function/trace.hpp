@@ -198,7 +198,7 @@ private:
         const auto is_custom = [](const Step& step) { return step.op.starts_with(custom_prefix); };
         if (std::any_of(graph.steps.begin(), graph.steps.end(), is_custom)) {
             other.finish();
-            const Override<Modes> quiet(modes, {.recording = false});
+            const Override<Modes> quiet(modes(), {.recording = false});
             const PoolVector<Handle> values = sources(other_shapes);
             const auto result_of = [&](const Graph& one) {
                 return contiguous<T, Cpu>(*on_host<T, Device>(*one.run(values).value));

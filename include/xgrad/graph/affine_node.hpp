@@ -52,6 +52,7 @@ public:
         completion_.run(*this, [&] {
             complete_sums(terms_);
             evaluate_scalar(this->kernels(), terms_, *result_);
+            terms_.clear();
         });
     }
 

@@ -4,24 +4,6 @@
 #include <xgrad/graph/op_node.hpp>
 #include <xgrad/graph/operand_traits.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
-
-/// The base of the library's own ops, whose backward reads no value unless they say so.
-template <class T, class Device>
-class LeanOp : public Op<T, Device> {
-public:
-    bool keeps_input(std::size_t /*i*/) const override { return false; }
-    bool keeps_output(std::size_t /*k*/) const override { return false; }
-};
-
-template <class T, class Device>
-class LinearOp : public LeanOp<T, Device> {
-public:
-    bool is_linear() const override { return true; }
-};
-
-}  // namespace xg::detail::inline XGRAD_ISA
-
 namespace xg::inline XGRAD_ISA {
 
 /// The output of an op, or a `std::array` of its `N` outputs: Vars if any input holds one, else

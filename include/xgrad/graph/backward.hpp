@@ -65,8 +65,8 @@ Handle capture_root(A&& root) {
     }
 }
 
-/// The gradients of a root with respect to `vars`, which it need not depend on. Unless `scope` is
-/// 0, the nodes outside it count as constants.
+/// The gradients of a root with respect to `vars`, which it need not depend on. The nodes of
+/// scopes before `scope` count as constants.
 template <class T, class Device, class... Vars>
 std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gradients_of(
     std::string_view op, std::uint64_t scope, const Handle& root, Array& seed,
@@ -80,6 +80,11 @@ std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gra
                               " is a constant or a frozen leaf, so the graph "
                               "holds no gradient for it"});
         }
+    }
+    if (!root.node && !modes().recording) {
+        fail<GraphError>({op,
+                          ": the root has no graph, and NoGrad is active; compute it before the "
+                          "guard, or use value_and_grad, which records under one"});
     }
     if (!root.node) {
         return {zeros_like(vars)...};
@@ -122,6 +127,7 @@ auto backward(A&& root, Seed&& seed) {
 
 /// A tuple of the gradients of a scalar with respect to `vars`, leaves or not; zeros for one that
 /// it does not depend on. Keeps the graph and writes to no Var, so threads may share both.
+/// `GraphError` under `NoGrad` if the root was computed there too.
 template <detail::HoldsVar A, detail::IsVar... Vars>
 auto grad(A&& loss, const Vars&... vars) {
     using T = typename detail::Common<A>::T;
@@ -147,9 +153,9 @@ template <class F, detail::ArrayLike... A>
 auto value_and_grad(F&& f, const A&... arguments) {
     using C = detail::Common<A...>;
     const std::uint64_t scope =
-        detail::tracer == nullptr ? detail::new_scope() : detail::modes.scope;
-    const detail::Override<bool> recording(detail::modes.recording, true);
-    const detail::Override<std::uint64_t> scoped(detail::modes.scope, scope);
+        detail::tracer() == nullptr ? detail::new_scope() : detail::modes().scope;
+    const detail::Override<bool> recording(detail::modes().recording, true);
+    const detail::Override<std::uint64_t> scoped(detail::modes().scope, scope);
     return [&](const auto&... leaves) {
         const auto loss = detail::as_var<C>(f(leaves...));
         const auto seed = detail::unit_seed<typename C::T, typename C::Device>(

@@ -7,14 +7,16 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// One recorded run of a checkpointed function. Nodes made during it carry its scope; the first
-/// nodes outside are the stand-ins for its arguments and whatever it captured.
+/// One recorded run of a checkpointed function. The stand-ins for its arguments and the nodes made
+/// during it carry its scope; the first nodes outside are those that it captured.
 struct Rerun {
     PoolVector<NodeRef> stand_ins;  // null for an argument that needs no gradient
+    PoolVector<Node*> targets;      // the same
     std::uint64_t scope = new_scope();
     Handle result;
 
-    Goal goal() const { return {.kind = Goal::Kind::boundary, .scope = scope}; }
+    Goal goal() const { return {Goal::Kind::boundary, targets, scope}; }
+    bool captured(const Plan::Entry& entry) const { return entry.node->lineage.scope < scope; }
 };
 
 /// Its inputs are the function's arguments, then the nodes it captured.
@@ -33,21 +35,25 @@ public:
     CheckpointNode(std::shared_ptr<Call> call, ArrayRef value)
         : Node(Role::computed, value->shape()), call_(std::move(call)), value_(std::move(value)) {}
 
-    /// Runs the function, and records a node in place of its graph.
+    /// Runs the function, and records a node in place of its graph. Returns nothing if it captures
+    /// what tangents will flow from, which need the graph.
     static Handle record(std::shared_ptr<Call> call, std::span<const NodeRef> arguments) {
         const Rerun run = (*call)();
         PoolVector<NodeRef> sources(arguments.begin(), arguments.end());
         if (!run.result.node) {
             return {run.result.value};
         }
+        if (order_of(run.result.node.get()) > 0) {
+            return {};
+        }
         for (const Plan::Entry& entry : Plan("checkpoint", *run.result.node, run.goal()).entries) {
-            if (entry.wanted && position_in(run.stand_ins, *entry.node) == run.stand_ins.size()) {
+            if (run.captured(entry)) {
                 sources.push_back(entry.node);
             }
         }
         auto node = make<CheckpointNode>(sources.size(), std::move(call), run.result.value);
         for (std::size_t i = 0; i < sources.size(); ++i) {
-            node->inputs[i].node = sources[i].leak();
+            node->set_input(i, nullptr, sources[i].leak());
         }
         node->arguments_ = arguments.size();
         node->versions_ = node->captured_versions();
@@ -69,14 +75,15 @@ public:
         if (!run.result.node || !repeats_value(*run.result.value)) {
             refuse();
         }
+        Sweep inner("checkpoint", *run.result.node, run.goal());
+        auto unknown = std::count_if(inner.entries.begin(), inner.entries.end(),
+                                     [&](const Plan::Entry& entry) { return run.captured(entry); });
         for (const Slot& captured : inputs.subspan(arguments_)) {
             run.stand_ins.push_back(NodeRef::share(captured.node));
+            unknown -= inner.find(*captured.node) != Plan::none ? 1 : 0;
         }
-        Sweep inner("checkpoint", *run.result.node, run.goal());
-        for (const Plan::Entry& entry : inner.entries) {
-            if (entry.wanted && position_in(run.stand_ins, *entry.node) == inputs.size()) {
-                refuse();
-            }
+        if (unknown > 0) {
+            refuse();
         }
         run.result = {};
         inner.run<T, Device>(const_cast<Array&>(gradient));
@@ -108,16 +115,11 @@ private:
         sweep.settle<U, Device>(gradient);
     }
 
-    static std::size_t position_in(const PoolVector<NodeRef>& nodes, const Node& node) {
-        const auto is_it = [&](const NodeRef& other) { return other.get() == &node; };
-        return static_cast<std::size_t>(std::find_if(nodes.begin(), nodes.end(), is_it) -
-                                        nodes.begin());
-    }
-
     [[noreturn]] static void refuse() {
         fail<GraphError>(
             {"checkpoint: the function did not repeat itself in backward; something "
-             "it captures was changed or rebound, or it draws random numbers"});
+             "it captures was changed or rebound, it draws random numbers, or another thread "
+             "computes from its captures alone"});
     }
 
     /// Versions only grow, so their sum changes whenever one does.
@@ -219,15 +221,26 @@ public:
 
     Rerun operator()() override {
         Rerun run;
+        const Override<bool> recording(modes().recording, true);
+        const Override<std::uint64_t> scope(modes().scope, run.scope);
         const auto stand_ins = std::apply(
             [&](const Kept&... kept) {
                 return std::tuple<StandIn<Kept>...>{stand_in(kept, run.stand_ins)...};
             },
             arguments_);
-        const Override<bool> recording(modes.recording, true);
-        const Override<std::uint64_t> scope(modes.scope, run.scope);
+        for (const NodeRef& node : run.stand_ins) {
+            run.targets.push_back(node.get());
+        }
         run.result = capture<typename C::T, typename C::Device>(std::apply(f_, stand_ins));
         return run;
+    }
+
+    /// Runs the function as if there were no checkpoint.
+    Handle inlined() {
+        const auto passed = std::apply(
+            [](const Kept&... kept) { return std::tuple<StandIn<Kept>...>{as_passed(kept)...}; },
+            arguments_);
+        return capture<typename C::T, typename C::Device>(std::apply(f_, passed));
     }
 
 private:
@@ -247,20 +260,19 @@ auto checkpoint(F f, A&&... arguments) {
     return [&]<class... Kept>(Kept... kept) {
         using C = detail::Common<std::invoke_result_t<F&, const detail::StandIn<Kept>&...>>;
         using Result = Var<typename C::T, typename C::Device>;
-        if (detail::tracer != nullptr || detail::modes.order > 0) {
-            const std::tuple<detail::StandIn<Kept>...> inlined{detail::as_passed(kept)...};
-            return detail::wrap<Result>(
-                detail::capture<typename C::T, typename C::Device>(std::apply(f, inlined)));
-        }
         const std::array<detail::NodeRef, sizeof...(Kept)> nodes{detail::node_of(kept)...};
-        auto call = detail::make_pooled<detail::CheckpointCall<C, F, Kept...>>(std::move(f),
-                                                                               std::move(kept)...);
-        if (!detail::modes.recording) {
-            return detail::wrap<Result>({(*call)().result.value});
+        const auto call = detail::make_pooled<detail::CheckpointCall<C, F, Kept...>>(
+            std::move(f), std::move(kept)...);
+        const auto needs_graph = [](const detail::NodeRef& node) {
+            return detail::order_of(node.get()) > 0;
+        };
+        detail::Handle result;
+        if (detail::tracer() == nullptr && std::none_of(nodes.begin(), nodes.end(), needs_graph)) {
+            using Node = detail::CheckpointNode<typename C::T, typename C::Device>;
+            result = detail::modes().recording ? Node::record(call, nodes)
+                                               : detail::Handle{(*call)().result.value};
         }
-        return detail::wrap<Result>(
-            detail::CheckpointNode<typename C::T, typename C::Device>::record(std::move(call),
-                                                                              nodes));
+        return detail::wrap<Result>(result.value ? std::move(result) : call->inlined());
     }(detail::keep_argument(std::forward<A>(arguments))...);
 }
 

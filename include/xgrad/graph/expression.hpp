@@ -147,12 +147,21 @@ void push_operand(OperandList& list, std::string_view op, A&& operand) {
             list.push(op, std::move(Access::parts(operand)));
         }
     } else if constexpr (TreeOf<A>::has_sums) {
-        list.push(op, run_expression(std::forward<A>(operand), RunMode::into_var));
-    } else if constexpr (Native<A> && !Lazy<A>) {
+        list.push(op, subexpression(run_expression(std::forward<A>(operand), RunMode::into_var)));
+    } else if constexpr (Lazy<A>) {
+        list.push(op, subexpression(run_expression(std::forward<A>(operand))));
+    } else if constexpr (Native<A>) {
         push_array(list, op, operand);
     } else {
         list.push(op, capture<T, Device>(std::forward<A>(operand)));
     }
+}
+
+/// `e.eval()`, for use within an expression that is being built.
+template <Lazy E>
+auto eval_part(E&& e) {
+    return wrap<typename Common<E>::Result>(
+        subexpression(run_expression(std::forward<E>(e), RunMode::into_var)));
 }
 
 /// Evaluates a subtree that takes more than its share of a statement's limits.
@@ -160,7 +169,7 @@ template <std::size_t arity, class A>
 decltype(auto) within_share(A&& operand) {
     if constexpr (TreeOf<A>::ops * arity >= max_statement_ops ||
                   TreeOf<A>::operands * arity > max_statement_operands) {
-        return std::forward<A>(operand).eval();
+        return eval_part(std::forward<A>(operand));
     } else {
         return std::forward<A>(operand);
     }

@@ -1,26 +1,12 @@
 // The thread-local switches of the graph: NoGrad and DetectAnomaly.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
+#include <xgrad/core/process.hpp>
+
 #include <utility>
 
 namespace xg {
 namespace detail {
-
-struct Modes {
-    bool recording = true;
-    bool detecting = false;
-    std::uint64_t scope = 0;  // the checkpointed or traced run that new nodes belong to
-    int order = 0;            // 1 if tangents will sweep the graph, 2 if Hessians will
-};
-
-inline constinit thread_local Modes modes;
-
-inline std::uint64_t new_scope() {
-    static constinit std::atomic<std::uint64_t> last{0};
-    return ++last;
-}
 
 /// Sets a variable until the end of the enclosing block.
 template <class V>
@@ -40,13 +26,13 @@ private:
 
 /// While this lives, the thread records no graph: every result is a constant.
 class [[nodiscard]] NoGrad {
-    detail::Override<bool> override_{detail::modes.recording, false};
+    detail::Override<bool> override_{detail::modes().recording, false};
 };
 
 /// While this lives, a result or gradient with a NaN is a `NumericError` that names the op that
 /// made it. A NaN that `where` discards within the same statement does not count.
 class [[nodiscard]] DetectAnomaly {
-    detail::Override<bool> override_{detail::modes.detecting, true};
+    detail::Override<bool> override_{detail::modes().detecting, true};
 };
 
 }  // namespace xg

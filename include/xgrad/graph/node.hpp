@@ -37,17 +37,41 @@ struct Gradient {
     bool set = false;
 };
 
+/// What a node inherits from its inputs, on whichever thread it is made: the largest of each.
+struct Lineage {
+    /// A node whose scope is below that of a function's argument cannot depend on it.
+    std::uint64_t scope = modes().scope;
+    /// The longest chain of `with_slice` and the like that leads to it.
+    std::uint32_t updates = 0;
+    /// 1 if tangents will sweep the graph, 2 if Hessians will.
+    std::uint8_t order = 0;
+
+    void inherit(const Lineage& input) {
+        scope = std::max(scope, input.scope);
+        updates = std::max(updates, input.updates);
+        order = std::max(order, input.order);
+    }
+};
+
 /// How a value was computed. Edges point to nodes, never to values, so a value lives only as long
 /// as a handle or a backward rule needs it.
 class Node : public Counted {
 public:
     enum class Role : std::uint8_t { leaf, view, computed };
 
+    /// Which class a node is of, for hosts that are built without RTTI.
+    struct Type {
+        enum Family : std::uint8_t { other, statement, reduction, view, op, cast };
+        Family family = other;
+        Dtype dtype{};
+    };
+
     Role role;
     bool freed = false;
+    bool in_expression = false;  // part of one that may run again, so a sweep must not free it
     std::atomic<bool> pending{false};  // its value awaits `complete` or `backward`
     std::uint32_t mark = 0;            // scratch for a sweep that owns the graph
-    std::uint64_t scope = modes.scope;
+    Lineage lineage;
     std::span<Slot> inputs;
     Shape shape;
 
@@ -63,6 +87,15 @@ public:
     Index size() const { return size_of(shape); }
 
     virtual std::string name() const = 0;
+    virtual Type type() const { return {}; }
+
+    /// Takes over the counts of a slot as input `i`.
+    void set_input(std::size_t i, Array* value, Node* node, double number = 0) {
+        inputs[i] = {value, node, number};
+        if (node != nullptr) {
+            lineage.inherit(node->lineage);
+        }
+    }
 
     /// Adds this node's share into the sweep's sinks. `gradient` is row-major.
     virtual void backward(Sweep& /*sweep*/, const Array& /*gradient*/) {}
@@ -180,6 +213,9 @@ class View : public Node {
 public:
     /// Where the elements lie in a row-major array of the input's shape.
     Layout map;
+    /// Set for a small part of an update, whose whole gradient should exist only when its turn
+    /// comes.
+    bool buffered = false;
 
     View(const char* op, const Layout& layout)
         : Node(Role::view, layout.shape), map(layout), op_(op) {}
@@ -189,6 +225,11 @@ public:
 private:
     const char* op_;
 };
+
+/// The order of the derivatives that will be taken through a node, if they are not plain gradients.
+inline int order_of(const Node* node) {
+    return node != nullptr ? node->lineage.order : 0;
+}
 
 inline Leaf* as_leaf(Node* node) {
     return node != nullptr && node->role == Node::Role::leaf ? static_cast<Leaf*>(node) : nullptr;

@@ -1,7 +1,7 @@
 // Running an Op: its contexts, and the node that records it.
 #pragma once
 
-#include <xgrad/core/op.hpp>
+#include <xgrad/graph/lean_op.hpp>
 #include <xgrad/graph/view.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
@@ -81,7 +81,7 @@ public:
         : Context<Forward<T, Device>, T, Device>(call), inputs_(inputs) {}
 
     bool needs(std::size_t i) const override {
-        return this->call_.at(inputs_, i, "input").node && modes.recording;
+        return this->call_.at(inputs_, i, "input").node && modes().recording;
     }
 
     ArrayView<T> save(const Shape& shape) const override {
@@ -115,7 +115,12 @@ public:
     ArrayView<T> input_grad(std::size_t i) const override {
         Target<T>& sink = this->call_.at(sinks_, i, "input");
         if (sink.layout == nullptr && sweep_.needs(i)) {
-            sink = sweep_.exclusive_sink<T, Device>(i, this->call_.op->takes_matrix(i));
+            const Op<T, Device>& op = *this->call_.op;
+            sink = sweep_.exclusive_sink<T, Device>(i, [&](const Layout& layout) {
+                return takes_strided(op, i, this->call_.shapes)
+                           ? distinct_layout(layout).size == layout.size
+                           : op.takes_matrix(i) && is_matrix_layout(layout);
+            });
         } else if (sink.layout == nullptr) {
             this->hold(this->scratch_, filled<T, Device>("input_grad", this->input_shape(i), 0));
             sink = target_of<T>(*this->scratch_.back());
@@ -141,16 +146,13 @@ public:
         const auto is_finite = [](T value) { return std::isfinite(value); };
         SparseRows* const sparse = sweep_.sparse_sink(i);
         if (sparse != nullptr &&
-            (!modes.detecting ||
+            (!modes().detecting ||
              std::all_of(values, values + std::ssize(rows) * length, is_finite))) {
             sparse->add(rows, values);
             return;
         }
-        T* const table = input_grad(i).data();
-        for (const Index row : rows) {
-            add_rows<T>({std::exchange(values, values + length), 0}, {table + row * length, 0}, 1,
-                        length);
-        }
+        const ArrayView<T> table = input_grad(i);
+        IndexedRows<T>(layout_of_view(table), 0, rows).add_to(table.data(), values);
     }
 
     ArrayView<const T> saved(std::size_t j) const override {
@@ -187,6 +189,9 @@ public:
         for (std::size_t i = 0; i < call.inputs.size(); ++i) {
             if (call.inputs[i]->dtype != Dtype::int64 && !call.op->keeps_input(i)) {
                 call.inputs[i] = {};
+            } else if (is_part_of_version(*call.inputs[i]) &&
+                       call.inputs[i]->dtype == dtype_of<T>) {
+                call.inputs[i] = clone<T, Device>(*call.inputs[i]);
             }
         }
         PoolVector<Layout> parts;
@@ -203,8 +208,9 @@ public:
         const Shape shape = results.size() > 1 ? Shape{total} : results[0].value->shape();
         auto node = make<OpNode>(arguments.size(), std::move(call), shape, std::move(parts));
         for (std::size_t i = 0; i < arguments.size(); ++i) {
-            node->inputs[i].node = arguments[i].node.leak();
+            node->set_input(i, nullptr, arguments[i].node.leak());
         }
+        node->lineage.updates += is_update(*node->call_.op) ? 1 : 0;
         for (std::size_t k = 0; k < results.size(); ++k) {
             results[k].node = results.size() == 1 ? upcast(node)
                                                   : record_view<T, Device>(
@@ -213,9 +219,15 @@ public:
     }
 
     std::string name() const override { return freed ? "an array op" : call_.op->name(); }
+    Type type() const override { return {Type::op, dtype_of<T>}; }
 
     void backward(Sweep& sweep, const Array& gradient) override {
         call_.op->backward(BackwardContext<T, Device>(call_, sweep, gradient, outputs_));
+        if (is_update(*call_.op) && sweep.needs(0)) {
+            ArrayRef rest = sweep.take_gradient<T, Device>();
+            as_built_in(*call_.op)->clear_replaced({rest->data<T>(), rest->layout});
+            sweep.give(0, std::move(rest));
+        }
         sweep.settle<T, Device>(gradient);
     }
 
@@ -245,29 +257,38 @@ template <class T, class Device>
     call.inputs.reserve(inputs.size());
     bool records = false;
     for (const Handle& input : inputs) {
-        const bool as_is =
-            call.op->takes_matrix(call.inputs.size()) && is_matrix_layout(input.value->layout);
         call.shapes.push_back(input.value->shape());
+    }
+    const bool updates = is_update(*call.op);
+    const bool in_place = updates && inputs[0].value->writable() && !modes().detecting;
+    for (const Handle& input : inputs) {
+        const Layout& layout = input.value->layout;
+        const bool as_is = layout.dense ||
+                           takes_strided(*call.op, call.inputs.size(), call.shapes) ||
+                           (call.op->takes_matrix(call.inputs.size()) && is_matrix_layout(layout));
         if (input.value->dtype == Dtype::int64) {
             const bool on_cpu = call.op->reads_on_host(call.inputs.size());
-            call.inputs.push_back(contiguous<Index, Device>(
-                *(on_cpu ? on_host<Index, Device> : on_device<Index, Device>)(*input.value)));
+            const ArrayRef there =
+                (on_cpu ? on_host<Index, Device> : on_device<Index, Device>)(*input.value);
+            call.inputs.push_back(as_is && !Real<T> ? there : contiguous<Index, Device>(*there));
         } else {
             call.inputs.push_back(as_is ? input.value : contiguous<T, Device>(*input.value));
         }
-        records = records || (input.node && modes.recording);
+        records = records || (input.node && modes().recording);
     }
     for (std::size_t k = 0; k < outputs.size(); ++k) {
         // Offsets that are made from offsets stay on the host.
         const auto make =
             !Real<T> && call.op->reads_on_host(0) ? filled<T, Cpu> : filled<T, Device>;
-        outputs[k].value = make("apply", call.op->output_shape(call.shapes, k), 0);
+        const Shape shape = call.op->output_shape(call.shapes, k);
+        outputs[k].value = in_place ? call.inputs[0] : make("apply", shape, 0);
+        outputs[k].value->updated = updates;
         call.outputs.push_back(outputs[k].value);
     }
     call.op->forward(ForwardContext<T, Device>(call, inputs));
     if constexpr (Real<T>) {
         for (const Handle& output : outputs) {
-            if (modes.detecting && Backend<Device>::template has_nan<T>(*output.value)) {
+            if (modes().detecting && Backend<Device>::template has_nan<T>(*output.value)) {
                 fail<NumericError>({call.op->name(), ": its result holds a NaN"});
             }
         }
@@ -281,8 +302,13 @@ template <class T, class Device>
 template <class T, class Device>
 [[gnu::noinline]] void run_op(std::shared_ptr<const Op<T, Device>> op, std::span<Handle> inputs,
                               std::span<Handle> outputs) {
-    if (tracer == nullptr) {
+    if (tracer() == nullptr) {
+        const bool traced = std::any_of(inputs.begin(), inputs.end(),
+                                        [](const Handle& input) { return input.value->traced; });
         run_untraced<T, Device>(std::move(op), inputs, outputs);
+        for (std::size_t k = 0; traced && k < outputs.size(); ++k) {
+            mark_untold(*outputs[k].value);
+        }
         return;
     }
     const PoolVector<Handle> before(inputs.begin(), inputs.end());

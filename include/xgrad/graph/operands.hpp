@@ -61,7 +61,15 @@ public:
 
     /// Hands the slots over to a node.
     void move_to(Node& node) {
-        copy(slots(), node.inputs.data());
+        std::size_t i = 0;
+        for (const volatile Slot& slot : slots()) {  // as in `copy`
+            node.set_input(i++, slot.value, slot.node, slot.number);
+        }
+        forget();
+    }
+
+    [[gnu::noinline]] void clear() noexcept {
+        Node::release_slots(slots());
         forget();
     }
 
@@ -114,11 +122,6 @@ private:
         ArrayRef::share(slot.value).leak();
         NodeRef::share(slot.node).leak();
         return slot;
-    }
-
-    [[gnu::noinline]] void clear() noexcept {
-        Node::release_slots(slots());
-        forget();
     }
 
     void forget() {

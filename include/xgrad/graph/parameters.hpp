@@ -3,6 +3,7 @@
 
 #include <xgrad/graph/var.hpp>
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -98,23 +99,36 @@ public:
 private:
     friend detail::Access;
 
+    template <class Key>
+    using Positions = std::map<Key, std::size_t, std::less<>>;
+
     /// Takes all of the entries, or throws and takes none.
     void append(std::span<Entry> more) {
         const std::size_t room = std::bit_ceil(size() + more.size());
         entries_.reserve(room);
         parts_.reserve(room);
+        Positions<std::string> names;
+        Positions<const void*> leaves;
+        for (std::size_t i = 0; i < more.size(); ++i) {
+            names.emplace(more[i].name, size() + i);
+            leaves.emplace(node_of(more[i]), size() + i);
+        }
+        by_name_.merge(names);
+        by_leaf_.merge(leaves);
         for (Entry& entry : more) {
-            const auto first = std::find_if(begin(), end(), [&](const Entry& other) {
-                return detail::Access::parts(other.var).node.get() ==
-                       detail::Access::parts(entry.var).node.get();
-            });
-            parts_.push_back(static_cast<std::size_t>(first - begin()));
+            parts_.push_back(by_leaf_.find(node_of(entry))->second);
             entries_.push_back(std::move(entry));
         }
     }
 
+    static const void* node_of(const Entry& entry) {
+        return detail::Access::parts(entry.var).node.get();
+    }
+
     auto find(std::string_view name) const {
-        return std::find_if(begin(), end(), [&](const Entry& entry) { return entry.name == name; });
+        const auto found = by_name_.find(name);
+        return found != by_name_.end() ? begin() + static_cast<std::ptrdiff_t>(found->second)
+                                       : end();
     }
 
     void require_free(const std::string& name) const {
@@ -125,6 +139,8 @@ private:
 
     std::vector<Entry> entries_;
     std::vector<std::size_t> parts_;  // for each entry, the first that has the same leaf
+    Positions<std::string> by_name_;
+    Positions<const void*> by_leaf_;
 };
 
 }  // namespace xg::inline XGRAD_ISA

@@ -4,6 +4,7 @@
 #include <xgrad/graph/node.hpp>
 
 #include <bit>
+#include <cstdlib>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -12,12 +13,12 @@ struct Goal {
     enum class Kind : std::uint8_t {
         leaves,    // every leaf's, added to its grad(); the graph is freed
         targets,   // those of `targets`; nothing in the graph is written to
-        boundary,  // those of the first nodes outside `scope`; what is inside is freed
+        boundary,  // also those of the first nodes outside `scope`; what is inside is freed
     };
 
     Kind kind = Kind::leaves;
     std::span<Node* const> targets{};
-    std::uint64_t scope = 0;       // if set, the sweep stops at nodes outside it
+    std::uint64_t scope = 0;       // the sweep stops at nodes of earlier scopes
     bool keeps_gradients = false;  // of every node
 };
 
@@ -36,6 +37,7 @@ public:
         bool needed = false;          // it is wanted, or leads to a node that is
         bool is_view = false;         // and not wanted, so that its users add into its base
         std::uint32_t claimed_by = none;
+        std::uint32_t placement = none;     // of a view of a view
         Gradient* leaf_gradient = nullptr;  // if that is where its gradient goes
         Gradient gradient{};
 
@@ -49,6 +51,13 @@ public:
         Gradient& buffer() { return leaf_gradient != nullptr ? *leaf_gradient : gradient; }
     };
 
+    /// Part of an entry's gradient; all of it if `layout` is null.
+    struct Place {
+        std::uint32_t entry;
+        Index offset = 0;
+        const Layout* layout = nullptr;
+    };
+
     PoolVector<Entry> entries;        // the root is first
     PoolVector<std::uint32_t> order;  // each needed entry that has inputs, after theirs
 
@@ -60,6 +69,9 @@ public:
         for (std::uint32_t current = add(root, none); current != none;) {
             Node* const unseen = link_known(entries[current]);
             current = unseen != nullptr ? add(*unseen, current) : finish(current);
+        }
+        if (root.lineage.updates > 0) {
+            order_by_updates();
         }
     }
 
@@ -75,6 +87,16 @@ public:
         return edges_.data() + entries[entry].first_edge;
     }
 
+    /// Where a view's elements are, as far down its bases as strides can say.
+    Place place_of_view(std::uint32_t entry) const {
+        if (const std::uint32_t found = entries[entry].placement; found != none) {
+            return {placements_[found].entry, placements_[found].layout.offset,
+                    &placements_[found].layout};
+        }
+        const Layout& map = static_cast<const View&>(*entries[entry].node).map;
+        return {input(entry, 0), map.offset, &map};
+    }
+
     /// A node's entry, or `none`.
     std::uint32_t find(const Node& node) const {
         if (owns_graph()) {
@@ -85,8 +107,42 @@ public:
     }
 
 private:
+    struct Placement {
+        std::uint32_t entry;
+        Layout layout;
+    };
+
+    /// Once for each view, so that a chain of them costs its users nothing.
+    [[gnu::noinline]] void place_within(std::uint32_t index, std::uint32_t base) {
+        const Place outer = place_of_view(base);
+        if (auto layout =
+                compose(*outer.layout, static_cast<const View&>(*entries[index].node).map)) {
+            layout->offset += outer.offset;
+            entries[index].placement = static_cast<std::uint32_t>(placements_.size());
+            placements_.push_back({outer.entry, *layout});
+        }
+    }
+
+    /// Runs each update before whatever read the version that it replaced. It then finds that
+    /// version's gradient empty, and hands its own over.
+    [[gnu::cold, gnu::noinline]] void order_by_updates() {
+        using Key = std::array<std::uint32_t, 3>;
+        const Buffer<Key> keys(std::ssize(order));
+        for (std::uint32_t i = 0; i < order.size(); ++i) {
+            keys.data()[i] = {entries[order[i]].node->lineage.updates, i, order[i]};
+        }
+        std::qsort(keys.data(), order.size(), sizeof(Key), [](const void* a, const void* b) {
+            const Key& x = *static_cast<const Key*>(a);
+            const Key& y = *static_cast<const Key*>(b);
+            return (x[0] != y[0] ? x[0] < y[0] : x[1] < y[1]) ? -1 : 1;
+        });
+        for (std::size_t i = 0; i < order.size(); ++i) {
+            order[i] = keys.data()[i][2];
+        }
+    }
+
     /// Whether the sweep stops at this node.
-    bool outside(const Node& node) const { return goal_.scope != 0 && node.scope != goal_.scope; }
+    bool outside(const Node& node) const { return node.lineage.scope < goal_.scope; }
 
     /// Only then may nodes be marked; otherwise they are looked up in a hash table.
     bool owns_graph() const { return goal_.kind == Goal::Kind::leaves; }
@@ -96,10 +152,8 @@ private:
             const Leaf* leaf = as_leaf(&node);
             return leaf != nullptr && leaf->requires_grad;
         }
-        return goal_.kind == Goal::Kind::boundary
-                   ? outside(node)
-                   : std::find(goal_.targets.begin(), goal_.targets.end(), &node) !=
-                         goal_.targets.end();
+        return (goal_.kind == Goal::Kind::boundary && outside(node)) ||
+               std::find(goal_.targets.begin(), goal_.targets.end(), &node) != goal_.targets.end();
     }
 
     /// Sets an entry's next edge to an input whose search is finished.
@@ -130,6 +184,11 @@ private:
         if (entry.needed && entry.last_edge > entry.first_edge) {
             order.push_back(index);
             entry.node->validate();
+            const std::uint32_t base =
+                entry.node->role == Node::Role::view ? input(index, 0) : none;
+            if (base != none && entries[base].is_view) {
+                place_within(index, base);
+            }
         }
         if (entry.parent != none) {
             link(entries[entry.parent], index);
@@ -153,7 +212,8 @@ private:
         Entry& entry = entries.emplace_back(node, static_cast<std::uint32_t>(first_edge),
                                             static_cast<std::uint32_t>(last_edge), parent);
         entry.needed = entry.wanted = wants(node);
-        entry.is_view = node.role == Node::Role::view && !entry.wanted;
+        entry.is_view =
+            node.role == Node::Role::view && !entry.wanted && !static_cast<View&>(node).buffered;
         if (entry.wanted && goal_.kind == Goal::Kind::leaves) {
             entry.leaf_gradient = &static_cast<Leaf&>(node).gradient;
         }
@@ -197,6 +257,7 @@ private:
     Goal goal_;
     UnsetVector<std::uint32_t> edges_;
     PoolVector<std::uint32_t> table_;
+    PoolVector<Placement> placements_;
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -1,7 +1,7 @@
 // The gradient of a table of which a step uses only a few rows.
 #pragma once
 
-#include <xgrad/cpu/rows.hpp>
+#include <xgrad/cpu/indexed_rows.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -62,10 +62,11 @@ public:
     /// Adds a row of `values` to each of the rows, or throws and adds none.
     template <class T>
     void add(std::span<const Index> numbers, const T* values) {
+        RowSums<T> sums(numbers, length_);
         prepare<T>(std::ssize(numbers));
-        for (const Index number : numbers) {
-            combine_into<Adding>(std::exchange(values, values + length_), length_, row<T>(number));
-        }
+        sums.run(values, [&](Index number, const T* from) {
+            combine_into<Adding>(from, length_, row<T>(number));
+        });
     }
 
     template <class T>

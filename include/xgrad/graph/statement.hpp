@@ -16,6 +16,15 @@ enum class RunMode : std::uint8_t {
     into_var,       // the result goes into a Var, which computes a pending value when it is read
 };
 
+/// Marks the new result of a part that an expression ran ahead of the rest. Nobody else has its
+/// node, which so lives as long as the expression and serves each of its runs.
+inline Handle subexpression(Handle part) {
+    if (part.node) {
+        part.node->in_expression = true;
+    }
+    return part;
+}
+
 /// Compiled once for each element type and device, whatever the expression.
 template <class T, class Device>
 class Statement {
@@ -23,8 +32,8 @@ public:
     /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
     [[gnu::noinline]] static Handle run(const Kernels<T>& kernels, OperandList& operands,
                                         const Reduce<T>* reduce, RunMode mode) {
-        if (!IsCuda<Device> && reduce == nullptr && operands.shape().empty() && tracer == nullptr &&
-            !modes.detecting) {
+        if (!IsCuda<Device> && reduce == nullptr && operands.shape().empty() &&
+            !modes().detecting && !is_traced(operands.slots())) {
             return run_scalar(kernels, operands, mode);
         }
         return Statement(static_kernels(kernels), operands, reduce, mode).start();
@@ -34,8 +43,7 @@ public:
     [[gnu::noinline]] static Handle run_on_sums(const Kernels<T>& kernels, OperandList& operands,
                                                 bool is_affine, RunMode mode) {
         if (is_affine && (mode == RunMode::with_backward || mode == RunMode::into_var) &&
-            operands.shape().empty() && modes.recording && !modes.detecting && modes.order == 0 &&
-            tracer == nullptr &&
+            operands.shape().empty() && only_backward_follows(operands.slots()) &&
             std::any_of(operands.slots().begin(), operands.slots().end(), is_pending)) {
             return AffineNode<T>::record(kernels, operands);
         }
@@ -69,6 +77,24 @@ private:
           mode_(mode),
           size_(size_of(operands.shape())) {
         operands.require_intact();
+        if (size_ == 0) {
+            require_assigned(operands.slots(), kernels_->packs.variables, kernels_->program.back());
+        }
+    }
+
+    /// An array that was never assigned is empty, and would swallow whatever it is combined with.
+    [[gnu::cold]] static void require_assigned(std::span<const Slot> slots, std::uint64_t variables,
+                                               const OpInfo<T>* op) {
+        for (std::size_t i = 0; i < slots.size(); ++i) {
+            const bool is_var = (variables >> i & 1) != 0;
+            const auto is_lost = [&](const Slot& other) {
+                return other.value != nullptr ? other.value->size() > 0 : is_var;
+            };
+            if (slots[i].value != nullptr && is_unassigned(*slots[i].value) &&
+                std::any_of(slots.begin(), slots.end(), is_lost)) {
+                refuse_unassigned(op->name);
+            }
+        }
     }
 
     /// The short way for a statement of rank 0, whose cost is nearly all bookkeeping.
@@ -90,7 +116,7 @@ private:
     }
 
     static bool records(const Kernels<T>& kernels, const OperandList& operands, RunMode mode) {
-        if (kernels.packs.variables != 0 && modes.recording && mode != RunMode::value_only) {
+        if (kernels.packs.variables != 0 && modes().recording && mode != RunMode::value_only) {
             for (const Slot& slot : operands.slots()) {
                 if (slot.node != nullptr) {
                     return true;
@@ -105,20 +131,24 @@ private:
     }
 
     [[gnu::noinline]] Handle start() {
-        return tracer != nullptr ? evaluate_and_trace() : evaluate();
+        return is_traced(operands_.slots()) ? evaluate_and_trace() : evaluate();
     }
 
     [[gnu::cold, gnu::noinline]] Handle evaluate_and_trace() {
         Operands<max_statement_operands> before;
         before.push("", operands_);
         Handle result = evaluate();
-        graph_tracer().statement(IsCuda<Device>, *kernels_, reduce_, before.slots(), result);
+        if (tracer() != nullptr) {
+            graph_tracer().statement(IsCuda<Device>, *kernels_, reduce_, before.slots(), result);
+        } else {
+            mark_untold(*result.value);
+        }
         return result;
     }
 
     Handle evaluate() {
         // A hoisted part may hold a NaN that the rest discards, which is no anomaly.
-        if (!IsCuda<Device> && may_hoist(*kernels_, size_) && !modes.detecting) {
+        if (!IsCuda<Device> && may_hoist(*kernels_, size_) && !modes().detecting) {
             const Outline<T> outline(kernels_->program);
             const Sources<T> sources(operands_.slots());
             if (const auto chosen = choose_hoists(outline, operands_.shape(), sources.all())) {
@@ -138,8 +168,8 @@ private:
             const std::uint64_t ahead = chosen >> node;
             const std::size_t end = node + static_cast<std::size_t>(std::countr_zero(ahead));
             if (ahead != 0 && outline.first(end) == node) {
-                operands.push("", run_part(outline, end, 0, nullptr,
-                                           mode == RunMode::value_only ? mode : RunMode::normal));
+                const RunMode inner = mode == RunMode::value_only ? mode : RunMode::normal;
+                operands.push("", subexpression(run_part(outline, end, 0, nullptr, inner)));
                 code.push_back(nullptr);
                 node = end;
                 continue;
@@ -156,20 +186,25 @@ private:
         const bool recorded = records(*kernels_, operands_, mode_);
         const bool defers = recorded && can_defer();
         Handle result{reduce_ != nullptr ? reduce(defers) : map()};
-        if (modes.detecting && Backend<Device>::template has_nan<T>(*result.value)) {
+        if (modes().detecting && Backend<Device>::template has_nan<T>(*result.value)) {
             blame_nan();
         }
         if (recorded) {
             result.node = record(result.value, defers);
             operands_.move_to(*result.node);
+            for (Slot& slot : result.node->inputs) {
+                if (slot.value != nullptr && is_part_of_version(*slot.value)) {
+                    Array::release(std::exchange(slot.value, clone<T, Device>(*slot.value).leak()));
+                }
+            }
         }
         return result;
     }
 
     /// Backward computes a sum's value in passing, which saves the forward pass.
     bool can_defer() const {
-        if (reduce_ == nullptr || reduce_->reducer->pull != nullptr || modes.detecting ||
-            tracer != nullptr) {
+        if (reduce_ == nullptr || reduce_->reducer->pull != nullptr || modes().detecting ||
+            tracer() != nullptr) {
             return false;
         }
         const auto borrows = [](const Slot& slot) {

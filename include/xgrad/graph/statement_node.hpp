@@ -85,6 +85,7 @@ public:
         : Node(Role::computed, result), kernels_(std::move(kernels)) {}
 
     std::string name() const override { return std::string(kernels_->program.back()->name); }
+    Type type() const override { return {Type::statement, dtype_of<T>}; }
 
     void backward(Sweep& sweep, const Array& gradient) override {
         if (!IsCuda<Device> && shape.rank() == 0 && kernels_->scalar.backward != nullptr) {
@@ -159,6 +160,7 @@ public:
           reduce_(reduce) {}
 
     std::string name() const override { return std::string(reduce_.reducer->name); }
+    Node::Type type() const override { return {Node::Type::reduction, dtype_of<T>}; }
 
     void backward(Sweep& sweep, const Array& gradient) override {
         const Reducer<T>& reducer = *reduce_.reducer;

@@ -42,7 +42,7 @@ public:
                 }
                 entry.gradient = {};
             }
-            if (kind() != Goal::Kind::targets) {
+            if (kind() != Goal::Kind::targets && !node.in_expression) {
                 node.free();
             }
             if (kind() == Goal::Kind::leaves) {
@@ -72,7 +72,7 @@ public:
         for (std::size_t i = 0; i < targets.size(); ++i) {
             if (!needs(i)) {
                 targets[i] = {};
-            } else if (modes.detecting) {
+            } else if (modes().detecting) {
                 targets[i] = detour<T, Device>(i);
             } else if (const Place place = locate(i); is_first_write(place, size)) {
                 deferred |= std::uint32_t{1} << i;
@@ -97,7 +97,7 @@ public:
             }
             Entry& entry = entries[edges[i]];
             Gradient& buffer = entry.buffer();
-            if (entry.is_view || modes.detecting) {
+            if (entry.is_view || modes().detecting) {
                 sinks[i] = irregular_scalar_sink<T, Device>(i);
                 continue;
             }
@@ -116,15 +116,14 @@ public:
         }
     }
 
-    /// A sink that overlaps no other of this node's: row-major, or if `matrices`, as BLAS takes it.
-    template <class T, class Device>
-    Target<T> exclusive_sink(std::size_t position, bool matrices) {
+    /// A sink that overlaps no other of this node's. It is row-major unless `accepts` its layout.
+    template <class T, class Device, class Accepts>
+    Target<T> exclusive_sink(std::size_t position, Accepts accepts) {
         Place place = locate(position);
-        if (place.layout != nullptr && !place.layout->dense &&
-            !(matrices && is_matrix_layout(*place.layout))) {
+        if (place.layout != nullptr && !place.layout->dense && !accepts(*place.layout)) {
             place = {input(running_, position)};
         }
-        if (modes.detecting ||
+        if (modes().detecting ||
             std::exchange(entries[place.entry].claimed_by, running_) == running_) {
             return detour<T, Device>(position);
         }
@@ -145,11 +144,19 @@ public:
         detours_.push_back({position, std::move(gradient)});
     }
 
+    /// The running node's gradient to write to: its own buffer if nothing else will read that.
+    template <class T, class Device>
+    ArrayRef take_gradient() {
+        Entry& entry = entries[running_];
+        ArrayRef& array = entry.gradient.array;
+        return entry.wanted || keeps_gradients() || !array->writable() ? clone<T, Device>(*array)
+                                                                       : std::move(array);
+    }
+
     /// Adds a view's own buffer into its input's gradient.
     template <class T, class Device>
-    void pass_through(const Layout& map, const Array& gradient) {
-        const Place place = descend({input(running_, 0), map.offset, &map});
-        Backend<Device>::add(gradient, open<T, Device>(place, gradient.size()));
+    void pass_through(const Array& gradient) {
+        Backend<Device>::add(gradient, open<T, Device>(place_of_view(running_), gradient.size()));
     }
 
     /// Adds in the gradients that took a detour, unless `DetectAnomaly` finds a NaN among them.
@@ -161,13 +168,6 @@ public:
     }
 
 private:
-    /// Part of an entry's gradient; all of it if `layout` is null.
-    struct Place {
-        std::uint32_t entry;
-        Index offset = 0;
-        const Layout* layout = nullptr;
-    };
-
     struct Detour {
         std::size_t position;
         ArrayRef gradient;
@@ -179,7 +179,7 @@ private:
 
     template <class T, class Device>
     [[gnu::noinline]] T* irregular_scalar_sink(std::size_t position) {
-        return (modes.detecting ? detour<T, Device>(position) : open<T, Device>(locate(position)))
+        return (modes().detecting ? detour<T, Device>(position) : open<T, Device>(locate(position)))
             .data;
     }
 
@@ -192,20 +192,10 @@ private:
         return false;
     }
 
-    /// Follows views down for as long as the place stays expressible by strides.
-    Place descend(Place place) const {
-        while (entries[place.entry].is_view) {
-            const Layout& map = static_cast<const View&>(*entries[place.entry].node).map;
-            if (place.layout != nullptr && !map.dense) {
-                break;
-            }
-            place = {input(place.entry, 0), place.offset + map.offset,
-                     place.layout != nullptr ? place.layout : &map};
-        }
-        return place;
+    Place locate(std::size_t position) const {
+        const std::uint32_t entry = input(running_, position);
+        return entries[entry].is_view ? place_of_view(entry) : Place{entry};
     }
-
-    Place locate(std::size_t position) const { return descend({input(running_, position)}); }
 
     Gradient& buffer_of(const Place& place) { return entries[place.entry].buffer(); }
 
@@ -247,13 +237,20 @@ private:
     template <class T, class Device>
     [[gnu::noinline]] void add_detours(const Array& gradient) {
         for (const Detour& taken : detours_) {
-            if (modes.detecting && Backend<Device>::template has_nan<T>(*taken.gradient)) {
+            if (modes().detecting && Backend<Device>::template has_nan<T>(*taken.gradient)) {
                 entries[running_].node->blame_nan(gradient);
             }
         }
-        for (const Detour& taken : detours_) {
-            Backend<Device>::add(*taken.gradient,
-                                 open<T, Device>(locate(taken.position), taken.gradient->size()));
+        for (Detour& taken : detours_) {
+            const Place place = locate(taken.position);
+            Entry& entry = entries[place.entry];
+            if (place.layout == nullptr && entry.leaf_gradient == nullptr && !entry.gradient.set &&
+                taken.gradient->writable()) {
+                entry.gradient = {std::move(taken.gradient), true};
+            } else {
+                Backend<Device>::add(*taken.gradient,
+                                     open<T, Device>(place, taken.gradient->size()));
+            }
         }
         detours_.clear();
     }

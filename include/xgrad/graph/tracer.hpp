@@ -33,7 +33,23 @@ protected:
 
 /// The thread's tracer, which must exist.
 inline GraphTracer& graph_tracer() {
-    return *static_cast<GraphTracer*>(tracer);
+    return *static_cast<GraphTracer*>(tracer());
+}
+
+/// Whether an op on these operands is part of a trace, this thread's or another's.
+inline bool is_traced(std::span<const Slot> operands) {
+    bool traced = tracer() != nullptr;
+    for (const Slot& slot : operands) {
+        traced = traced || (slot.value != nullptr && slot.value->traced);
+    }
+    return traced;
+}
+
+/// Whether nothing but a plain backward pass will look at the node of an op on these operands.
+inline bool only_backward_follows(std::span<const Slot> operands) {
+    return modes().recording && !modes().detecting && !is_traced(operands) &&
+           std::none_of(operands.begin(), operands.end(),
+                        [](const Slot& slot) { return order_of(slot.node) > 0; });
 }
 
 inline Use use_of(const Handle& handle) {

@@ -19,7 +19,7 @@ Slot slot_of(const A& a) {
     if constexpr (HoldsVar<A>) {
         Node* const node = Access::parts(a).node.get();
         const Leaf* leaf = as_leaf(node);
-        if (tracer != nullptr && a.is_leaf()) [[unlikely]] {
+        if (tracer() != nullptr && a.is_leaf()) [[unlikely]] {
             if (const Handle* stand_in = graph_tracer().stand_in(*leaf)) {
                 return {stand_in->value.get(), stand_in->node.get(), 0};
             }
@@ -175,7 +175,7 @@ private:
                  ", not a leaf; update a leaf with set_value, since assignment rebinds it, or "
                  "use xg::grad for the gradient of an intermediate"});
         }
-        if (parts_.node->scope != detail::modes.scope) {
+        if (parts_.node->lineage.scope != detail::modes().scope) {
             detail::require_no_tracer(op,
                                       "a Function only computes its result; do this outside it");
         }

@@ -11,15 +11,17 @@ class ViewNode final : public View {
 public:
     using View::View;
 
+    Type type() const override { return {Type::view, dtype_of<T>}; }
+
     void backward(Sweep& sweep, const Array& gradient) override {
-        sweep.pass_through<T, Device>(map, gradient);
+        sweep.pass_through<T, Device>(gradient);
     }
 };
 
 template <class T, class Device>
 [[gnu::noinline]] NodeRef record_view(const char* op, const Layout& map, NodeRef base) {
     auto node = Node::make<ViewNode<T, Device>>(1, op, map);
-    node->inputs[0].node = base.leak();
+    node->set_input(0, nullptr, base.leak());
     return upcast(std::move(node));
 }
 
@@ -33,11 +35,18 @@ Handle view_of(const char* op, std::span<const Index> arguments, Handle&& base, 
     const Layout& from = base.value->layout;
     const Layout layout = arrange(from);
     Handle view{make_view<T>(*base.value, layout)};
+    const bool of_version = is_part_of_version(*view.value);
     if constexpr (Real<T>) {
-        if (base.node && modes.recording) {
+        if (base.node && modes().recording) {
             view.node = from.dense ? record_view<T, Device>(op, layout, std::move(base.node))
                                    : record_view<T, Device>(op, arrange(dense_layout(from.shape)),
                                                             std::move(base.node));
+        }
+    }
+    if (of_version) {
+        view.value = handed_out<T, Device>(std::move(view.value));
+        if (view.node) {
+            static_cast<View&>(*view.node).buffered = true;
         }
     }
     trace_unary(op, arguments, input, use_of(view));

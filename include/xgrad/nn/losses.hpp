@@ -52,7 +52,7 @@ public:
             math::exp(Pack<T>::load(powers + i)).store(powers + i);
         }
         for (Index row = 0; row < rows; ++row) {
-            sums[row] = fold_run<Adding>(powers + row * classes, classes).lanes;
+            sums[row] = long_sum(powers + row * classes, classes);
             total += std::log(sums[row]);
         }
         *c.output().data() = static_cast<T>(total / static_cast<double>(rows));
@@ -75,7 +75,7 @@ public:
         for (Index row = 0; row < rows && share != 0; ++row) {
             fold_row(powers + row * classes, classes, gradient + row * classes, 1,
                      [scale = share / sums[row]](auto power, T* at) {
-                         Plainly<Adding>{}(scale * power, at);
+                         Plainly<Adding>{}(chained<decltype(power)>(scale, power), at);
                      });
             gradient[row * classes + labels.data()[row]] -= share;
         }
@@ -115,11 +115,11 @@ private:
         const Index classes = c.input_shape(0)[-1];
         const T* powers = c.saved(0).data() + row * classes;
         const T* tangent = c.input_tangent(0).data() + row * classes;
-        T sum = 0;
+        double sum = 0;
         for (Index j = 0; j < classes; ++j) {
             sum += along(powers[j], tangent[j]);
         }
-        return sum / c.saved(1).data()[row];
+        return static_cast<T>(sum) / c.saved(1).data()[row];
     }
 };
 

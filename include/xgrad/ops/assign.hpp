@@ -5,13 +5,25 @@
 
 namespace xg::detail::inline XGRAD_ISA {
 
+/// A target that was never assigned is empty, and would stay so.
+template <class Op, class Target, class A>
+void require_start(const Target& target, const A& operand) {
+    if (target.rank() == 1 && is_unassigned(Access::array(target)) &&
+        shape_of(operand).elements() > 0) {
+        refuse_unassigned(Op::name);
+    }
+}
+
 template <class Op, class T, class Device, class A>
 Tensor<T, Device>& compound(Tensor<T, Device>& target, A&& operand) {
     static_assert(!HoldsVar<A>,
                   "a Tensor cannot take a Var: use x.value(), or make the target a Var");
+    if (linearity_of<Op>() == Linearity::joint) {
+        require_start<Op>(target, operand);
+    }
     // Asked before the expression holds `target` itself. An operand that views it is an owner.
-    const bool in_place = !IsCuda<Device> && Access::array(target).writable() && !modes.detecting &&
-                          tracer == nullptr;
+    const bool in_place = !IsCuda<Device> && Access::array(target).writable() &&
+                          !modes().detecting && tracer() == nullptr;
     auto expression = elementwise<Op>(target, std::forward<A>(operand));
     require_shape(Op::name, "the result in place", target.shape(), expression.shape());
     Handle result =
@@ -21,11 +33,12 @@ Tensor<T, Device>& compound(Tensor<T, Device>& target, A&& operand) {
 
 template <class Op, class T, class Device, class A>
 Var<T, Device>& compound(Var<T, Device>& target, A&& operand) {
-    if (!modes.recording && target.is_leaf()) {
+    if (!modes().recording && target.is_leaf()) {
         fail<GraphError>({Op::name,
                           ": this would rebind the handle to a constant and leave the "
                           "leaf as it is; update a leaf with set_value"});
     }
+    require_start<Op>(target, operand);
     return target = elementwise<Op>(target, std::forward<A>(operand));
 }
 

@@ -25,6 +25,7 @@ public:
     explicit CastNode(const Shape& result) : Node(Role::computed, result) {}
 
     std::string name() const override { return "cast"; }
+    Type type() const override { return {Type::cast, dtype_of<To>}; }
 
     void backward(Sweep& sweep, const Array& gradient) override {
         sweep.give(0, convert_array<From, To, Device>(gradient));
@@ -36,9 +37,9 @@ template <class To, class From, class Device>
 Handle cast_handle(const Handle& from) {
     Handle to{convert_array<To, From, Device>(*from.value)};
     if constexpr (Real<To> && Real<From>) {
-        if (from.node && modes.recording) {
+        if (from.node && modes().recording) {
             to.node = upcast(Node::make<CastNode<To, From, Device>>(1, to.value->shape()));
-            to.node->inputs[0].node = NodeRef(from.node).leak();
+            to.node->set_input(0, nullptr, NodeRef(from.node).leak());
         }
     }
     trace_unary("cast", {}, use_of(from), use_of(to));

@@ -46,40 +46,30 @@ protected:
         return {c.input_shape(0), resolve_axis(op_, axis_, c.input_shape(0).rank())};
     }
 
-    /// Calls `f(row of the table, row of the gathered array, length)` with their offsets.
-    template <class F>
-    void for_each_row(const OpContext<T, Device>& c, F f) const {
-        const AxisSplit split = split_of(c);
-        const ArrayView<const std::int64_t> indices = c.indices(1);
-        Index gathered = 0;
-        for (Index outer = 0; outer < split.outer; ++outer) {
-            for (std::size_t i = 0; i < indices.size(); ++i, gathered += split.inner) {
-                f((outer * split.extent + indices.data()[i]) * split.inner, gathered, split.inner);
-            }
-        }
+    IndexedRows<T> rows_of(const OpContext<T, Device>& c, const Layout& table) const {
+        return {table,
+                resolve_axis(op_, axis_, table.rank()),
+                {c.indices(1).data(), c.indices(1).size()}};
     }
 
     /// Adds into `gathered`, or just copies if that is known to be `blank`.
-    void gather_rows(const OpContext<T, Device>& c, const T* table, T* gathered, bool blank) const {
+    void gather_rows(const OpContext<T, Device>& c, ArrayView<const T> table, T* gathered,
+                     bool blank) const {
         if constexpr (IsCuda<Device>) {
-            cuda::Data<T>::take(table, split_of(c), c.indices(1).data(), std::ssize(c.indices(1)),
-                                gathered);
+            cuda::Data<T>::take(table.data(), split_of(c), c.indices(1).data(),
+                                std::ssize(c.indices(1)), gathered);
         } else {
-            for_each_row(c, [&](Index row, Index to, Index length) {
-                blank ? copy_rows<T>({table + row, 0}, {gathered + to, 0}, 1, length)
-                      : add_rows<T>({table + row, 0}, {gathered + to, 0}, 1, length);
-            });
+            const IndexedRows<T> rows = rows_of(c, layout_of_view(table));
+            blank ? rows.copy(table.data(), gathered) : rows.add_from(table.data(), gathered);
         }
     }
 
-    void scatter_add(const OpContext<T, Device>& c, const T* gathered, T* table) const {
+    void scatter_add(const OpContext<T, Device>& c, const T* gathered, ArrayView<T> table) const {
         if constexpr (IsCuda<Device>) {
             cuda::Data<T>::scatter_add(gathered, split_of(c), c.indices(1).data(),
-                                       std::ssize(c.indices(1)), table);
+                                       std::ssize(c.indices(1)), table.data());
         } else {
-            for_each_row(c, [&](Index row, Index from, Index length) {
-                add_rows<T>({gathered + from, 0}, {table + row, 0}, 1, length);
-            });
+            rows_of(c, layout_of_view(table)).add_to(table.data(), gathered);
         }
     }
 
@@ -97,9 +87,15 @@ public:
         return this->gathered_shape(inputs[0], inputs[1]);
     }
 
+    /// Rows that are taken many times over are read faster from a row-major copy.
+    bool takes_strided(std::span<const Shape> inputs) const override {
+        return !IsCuda<Device> &&
+               checked_size("take", output_shape(inputs, 0)) <= size_of(inputs[0]);
+    }
+
     void forward(const Forward<T, Device>& c) const override {
         this->check_indices(c);
-        this->gather_rows(c, c.input(0).data(), c.output().data(), true);
+        this->gather_rows(c, c.input(0), c.output().data(), true);
     }
 
     void backward(const Backward<T, Device>& c) const override {
@@ -107,7 +103,7 @@ public:
             c.add_to_grad_rows(0, {c.indices(1).data(), c.indices(1).size()},
                                c.output_grad().data());
         } else {
-            this->scatter_add(c, c.output_grad().data(), c.input_grad(0).data());
+            this->scatter_add(c, c.output_grad().data(), c.input_grad(0));
         }
     }
 };
@@ -117,6 +113,8 @@ class IndexAdd final : public Indexing<T, Device> {
 public:
     explicit IndexAdd(Index axis) : Indexing<T, Device>("index_add", axis) {}
 
+    bool is_update() const override { return true; }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_spreadable("index_add", inputs[2], this->gathered_shape(inputs[0], inputs[1]));
         return inputs[0];
@@ -124,20 +122,15 @@ public:
 
     void forward(const Forward<T, Device>& c) const override {
         this->check_indices(c);
-        copy_rows<T, Device>({c.input(0).data(), 0}, {c.output().data(), 0}, 1,
-                             std::ssize(c.output()));
-        this->scatter_add(c, spread_input(c, 2, values_shape(c)), c.output().data());
+        const T* const values = spread_input(c, 2, values_shape(c));
+        start_update(c);
+        this->scatter_add(c, values, c.output());
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        const ArrayView<const T> gradient = c.output_grad();
-        if (c.needs(0)) {
-            add_rows<T, Device>({gradient.data(), 0}, {c.input_grad(0).data(), 0}, 1,
-                                std::ssize(gradient));
-        }
         if (c.needs(2)) {
             add_spread_grad(c, 2, values_shape(c), [&](T* values) {
-                this->gather_rows(c, gradient.data(), values, false);
+                this->gather_rows(c, c.output_grad(), values, false);
             });
         }
     }
@@ -165,13 +158,15 @@ auto take(A&& x, const detail::IndicesFor<A>& indices, detail::Integer axis) {
 }
 
 /// A copy of `x` with `values` added at `indices` along an axis; repeated indices add up.
-/// `values` broadcast to the shape of `take(x, indices, axis)`.
+/// `values` broadcast to the shape of `take(x, indices, axis)`. If `x` is moved in, its memory is
+/// reused.
 template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto index_add(A&& x, const detail::IndicesFor<A, B>& indices, B&& values, detail::Integer axis) {
     using C = detail::Common<A, B>;
-    return xg::apply(detail::make_pooled<detail::IndexAdd<typename C::T, typename C::Device>>(axis),
-                     std::forward<A>(x), indices, std::forward<B>(values));
+    return detail::update(
+        detail::make_pooled<detail::IndexAdd<typename C::T, typename C::Device>>(axis),
+        std::forward<A>(x), indices, std::forward<B>(values));
 }
 
 }  // namespace xg::inline XGRAD_ISA

@@ -167,12 +167,59 @@ void add_spread_grad(const Backward<T, Device>& c, std::size_t i, const Shape& s
     }
 }
 
+/// Where a Tensor or a Var holds its array. A leaf's is elsewhere, and this is null.
+template <class A>
+ArrayRef& stored_array(A& x) {
+    if constexpr (HoldsVar<A>) {
+        return Access::parts(x).value;
+    } else {
+        return Access::parts(x);
+    }
+}
+
+/// Gives an update's output its first input's elements, unless they are one array.
+template <class T, class Device>
+void start_update(const Forward<T, Device>& c) {
+    if (c.output().data() != c.input(0).data()) {
+        copy_rows<T, Device>({c.input(0).data(), 0}, {c.output().data(), 0}, 1,
+                             std::ssize(c.output()));
+    }
+}
+
+/// As `apply`, for an op that `is_update`. It may take over the array of an `x` that is moved in,
+/// which an error leaves as it was.
+template <class O, class A, class... More>
+auto update(std::shared_ptr<O> op, A&& x, More&&... more) {
+    using T = typename O::value_type;
+    using Device = typename O::device_type;
+    std::array inputs{capture<T, Device>(std::forward<A>(x)),
+                      capture<T, Device>(std::forward<More>(more))...};
+    Handle output;
+    if constexpr (std::same_as<A, Tensor<T, Device>> || std::same_as<A, Var<T, Device>>) {
+        ArrayRef& own =
+            stored_array(x);  // NOLINT(bugprone-use-after-move): `capture` only copied it
+        const bool had = static_cast<bool>(std::exchange(own, {}));
+        const auto give_back = [&] { own = had ? inputs[0].value : ArrayRef(); };
+        try {
+            run_op<T, Device>(std::move(op), inputs, {&output, 1});
+        } catch (...) {
+            give_back();
+            throw;
+        }
+        output.value.get() == inputs[0].value.get() ? void(x = A()) : give_back();
+    } else {
+        run_op<T, Device>(std::move(op), inputs, {&output, 1});
+    }
+    return wrap<ResultOf<T, Device, HoldsVar<A> || (HoldsVar<More> || ...)>>(std::move(output));
+}
+
 template <class T, class Device>
 class WithSlice final : public LinearOp<T, Device> {
 public:
     WithSlice(Index axis, Index begin, Index end) : axis_(axis), begin_(begin), end_(end) {}
 
     std::string name() const override { return "with_slice"; }
+    bool is_update() const override { return true; }
 
     State state() const override {
         return State().set("axis", axis_).set("begin", begin_).set("end", end_);
@@ -191,22 +238,21 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         const ArrayView<T> out = c.output();
         const auto [rows, stride, first, length] = cut(out.shape());
-        copy_rows<T, Device>({c.input(0).data(), 0}, {out.data(), 0}, 1, std::ssize(out));
-        copy_rows<T, Device>({spread_input(c, 1, slice_shape(out.shape())), length},
-                             {out.data() + first, stride}, rows, length);
+        const T* const values = spread_input(c, 1, slice_shape(out.shape()));
+        start_update(c);
+        copy_rows<T, Device>({values, length}, {out.data() + first, stride}, rows, length);
+    }
+
+    void clear_replaced(ArrayView<T> gradient) const override {
+        const auto [rows, stride, first, length] = cut(gradient.shape());
+        const ArrayRef zeros = filled<T, Device>("backward", {length}, 0);
+        copy_rows<T, Device>({zeros->data<const T>(), 0}, {gradient.data() + first, stride}, rows,
+                             length);
     }
 
     void backward(const Backward<T, Device>& c) const override {
         const T* gradient = c.output_grad().data();
         const Cut part = cut(c.input_shape(0));
-        const auto [rows, stride, first, length] = part;
-        if (c.needs(0)) {
-            T* base = c.input_grad(0).data();
-            const Index after = first + length;
-            add_rows<T, Device>({gradient, stride}, {base, stride}, rows, first);
-            add_rows<T, Device>({gradient + after, stride}, {base + after, stride}, rows,
-                                stride - after);
-        }
         if (c.needs(1)) {
             add_spread_grad(c, 1, slice_shape(c.input_shape(0)), [&](T* values) {
                 add_rows<T, Device>({gradient + part.first, part.stride}, {values, part.length},
@@ -266,14 +312,15 @@ XGRAD_JOIN_LISTS(stack, true, Cuda)
 #undef XGRAD_JOIN_DATA
 
 /// A copy of `x` with `begin:end` along an axis replaced by `values`, which broadcast to fit.
+/// If `x` is moved in, its memory is reused.
 template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto with_slice(A&& x, detail::Integer axis, detail::Bound begin, detail::Bound end, B&& values) {
     using C = detail::Common<A, B>;
     const detail::Slicing part = detail::slicing(axis, begin, end, 1);
-    return xg::apply(detail::make_pooled<detail::WithSlice<typename C::T, typename C::Device>>(
-                         axis, part[1], part[2]),
-                     std::forward<A>(x), std::forward<B>(values));
+    return detail::update(detail::make_pooled<detail::WithSlice<typename C::T, typename C::Device>>(
+                              axis, part[1], part[2]),
+                          std::forward<A>(x), std::forward<B>(values));
 }
 
 }  // namespace xg::inline XGRAD_ISA

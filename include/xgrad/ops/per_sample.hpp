@@ -30,6 +30,10 @@ auto for_one_sample(std::string_view op, std::string_view name, const Shape& bat
         return argument;
     } else {
         auto array = eager<C>(std::forward<A>(argument));
+        const auto part = [](const auto& made) {
+            return wrap<decltype(array)>(subexpression(handle_of(made)));
+        };
+        array = Lazy<A> ? part(array) : array;
         if (broadcasts_to(array.shape(), sample)) {
             return array;
         }
@@ -39,10 +43,10 @@ auto for_one_sample(std::string_view op, std::string_view name, const Shape& bat
         }
         // Unlike a reshape, this leaves a traced function free of the other extents.
         for (std::size_t axis = array.rank(); axis-- > 0;) {
-            array = array.shape(axis) == 1 ? xg::squeeze(array, axis) : array;
+            array = array.shape(axis) == 1 ? part(xg::squeeze(array, axis)) : array;
         }
         for (std::size_t axis = 0; axis < sample.rank(); ++axis) {
-            array = sample[axis] == 1 ? xg::expand_dims(array, axis) : array;
+            array = sample[axis] == 1 ? part(xg::expand_dims(array, axis)) : array;
         }
         return array;
     }

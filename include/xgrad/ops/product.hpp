@@ -1,7 +1,7 @@
 // Products: matmul, linear, dot and outer.
 #pragma once
 
-#include <xgrad/cpu/gemm.hpp>
+#include <xgrad/cpu/chained_product.hpp>
 #include <xgrad/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/ops/arithmetic.hpp>
@@ -99,7 +99,8 @@ public:
         if (c.input_count() > 2) {
             write_bias(c.input(2), c.output());
         }
-        add_product_of(c, c.input(0), c.input(1), c.output());
+        for_each_product(left(c.input(0)), right(c.input(1)), result(c, c.output()),
+                         add_product<T, Device>);
     }
 
     void jvp(const Jvp<T, Device>& c) const override {
@@ -107,10 +108,10 @@ public:
             write_bias(c.input_tangent(2), c.output_tangent());
         }
         if (c.needs(0)) {
-            add_product_of(c, c.input_tangent(0), c.input(1), c.output_tangent());
+            add_tangent(c, c.input_tangent(0), c.input(1), c.output_tangent());
         }
         if (c.needs(1)) {
-            add_product_of(c, c.input(0), c.input_tangent(1), c.output_tangent());
+            add_tangent(c, c.input(0), c.input_tangent(1), c.output_tangent());
         }
     }
 
@@ -138,24 +139,59 @@ private:
         }
     }
 
-    [[gnu::noinline]] void add_product_of(const OpContext<T, Device>& c, ArrayView<const T> a,
-                                          ArrayView<const T> b, ArrayView<T> y) const {
-        for_each_product(left(a), right(b), result(c, y), add_product<T, Device>);
+    [[gnu::noinline]] void add_tangent(const OpContext<T, Device>& c, ArrayView<const T> a,
+                                       ArrayView<const T> b, ArrayView<T> y) const {
+        for_each_product(left(a), right(b), result(c, y), add_chained_product<T, Device>);
     }
 
     [[gnu::noinline]] void pull_factors(const Backward<T, Device>& c, ArrayView<const T> first,
                                         ArrayView<const T> second) const {
         const Matrices<const T> dy = result(c, c.output_grad());
         if (c.needs(0)) {
-            for_each_product(left(c.input_grad(0)), right(second), dy, [](auto da, auto b, auto g) {
-                add_product<T, Device>(g, b.transposed(), da);
+            sum_over_batch(c.input_grad(0), dy, [&](auto sums) {
+                for_each_product(left(sums), right(second), dy,
+                                 [](auto da, auto b, auto g) { add_term(g, b.transposed(), da); });
             });
         }
         if (c.needs(1)) {
-            for_each_product(left(first), right(c.input_grad(1)), dy, [](auto a, auto db, auto g) {
-                add_product<T, Device>(a.transposed(), g, db);
+            sum_over_batch(c.input_grad(1), dy, [&](auto sums) {
+                for_each_product(left(first), right(sums), dy,
+                                 [](auto a, auto db, auto g) { add_term(a.transposed(), g, db); });
             });
         }
+    }
+
+    template <class V>
+    static void add_term(const Matrix<const T>& a, const Matrix<const T>& b,
+                         const Matrix<V>& sums) {
+        if constexpr (std::same_as<V, T>) {
+            add_chained_product<T, Device>(a, b, sums);
+        } else {
+            const OwnMatrix<T> term(sums.rows, sums.cols);
+            add_chained_product(a, b, term.matrix());
+            term.add_to(sums);
+        }
+    }
+
+    /// Calls `add` with a factor's gradient or, if a long batch of floats shares that factor, with
+    /// doubles that are then added to it.
+    template <class Add>
+    static void sum_over_batch(ArrayView<T> gradient, const Matrices<const T>& dy, Add add) {
+        if constexpr (std::same_as<T, float> && !IsCuda<Device>) {
+            constexpr Index most_added_plainly = 256;
+            if (dy.batch.shape.elements() >
+                most_added_plainly * batch_of(gradient.shape(), 2).elements()) {
+                const Layout layout = dense_layout(gradient.shape());
+                const OwnMatrix<double> sums(1, layout.size);
+                const OwnMatrix<T> rounded(1, layout.size);
+                add(ArrayView<double>(sums.matrix().data, layout));
+                sums.add_to(rounded.matrix());
+                const Layout target = layout_of_view(gradient);
+                accumulate(rounded.read().data, Target<T>{gradient.data(), &target, false});
+                return;
+            }
+        }
+        add(gradient);
     }
 
     static Shape matmul_shape(const Shape& a, const Shape& b) {

@@ -66,7 +66,7 @@ auto variance(A&& operand, Over over) {
     auto x = reusable(std::forward<A>(operand));
     const auto estimate = reduction<reducers::Mean>(x, over.kept()).value();
     auto shifted = std::move(x) - estimate;
-    auto correction = reduction<reducers::Mean>(shifted, over.kept()).eval();
+    auto correction = eval_part(reduction<reducers::Mean>(shifted, over.kept()));
     return reduction<reducers::Mean>(square(std::move(shifted) - std::move(correction)), over);
 }
 
@@ -80,18 +80,18 @@ auto exp_shift(const A& x, Over over) {
 /// the exponential.
 template <class A, class Shift>
 auto sum_of_powers(A x, const Shift& shift, Over over) {
+    auto powers = elementwise<ops::ShiftedExp>(x, shift);
     if constexpr (HoldsVar<A> && !IsCuda<typename A::device_type>) {
         constexpr Index least_kept = 1024;
         constexpr Index most_kept = (Index{1} << 19) / sizeof(typename A::value_type);
-        if (const Index size = size_of(x.shape()); size >= least_kept && size <= most_kept &&
-                                                   modes.recording && modes.order == 0 &&
-                                                   !modes.detecting && tracer == nullptr) {
-            const auto powers = elementwise<ops::ShiftedExp>(x, shift).value();
-            return reduction<reducers::Sum>(elementwise<ops::KeptExp>(std::move(x), powers), over)
-                .eval();
+        if (const Index size = size_of(x.shape());
+            size >= least_kept && size <= most_kept &&
+            only_backward_follows(Access::parts(powers).slots())) {
+            return eval_part(reduction<reducers::Sum>(
+                elementwise<ops::KeptExp>(std::move(x), powers.value()), over));
         }
     }
-    return reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over).eval();
+    return eval_part(reduction<reducers::Sum>(std::move(powers), over));
 }
 
 template <class A>

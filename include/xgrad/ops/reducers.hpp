@@ -4,6 +4,8 @@
 #include <xgrad/graph/expression.hpp>
 #include <xgrad/ops/axes.hpp>
 
+#include <numbers>
+
 namespace xg::detail::inline XGRAD_ISA {
 
 /// A pass with a formula appended to its statement. `Formula::value` takes the statement's value
@@ -69,8 +71,7 @@ private:
         alignas(64) std::array<T, max_tile> tile;
         forward(loops, operands, tile.data(), size);
         for (Index at = 0; at < size; at += Pack<T>::width) {
-            const auto partial = Pack<T>::load(tile.data() + at);
-            chain_rule(Pack<T>::load(adjoint + at), math::only_if(partial != 0, partial))
+            chained(Pack<T>::load(adjoint + at), Pack<T>::load(tile.data() + at))
                 .store(tile.data() + at);
         }
         self.body_.backward(self.body_, operands, gradients, tile.data(), nullptr, size);
@@ -117,14 +118,70 @@ struct ProductOfOthers {
     }
 };
 
-/// An element's partial is the product of the others, which is y/x only where no factor is zero.
+/// x·2ᵉ, where 2ᵉ alone may be out of range.
+template <class N>
+N times_power_of_two(N x, N e) {
+    const N half = math::floor(e / 2);
+    return x * math::pow(2, half) * math::pow(2, e - half);
+}
+
+/// A factor is its mantissa, near 1 or -1, times 2 to its exponent. An infinity gets an exponent
+/// that others do not make up for, and a zero counts as 1.
+struct Exponent {
+    static auto value(auto x) {
+        const auto size = math::abs(UnlessZero::value(x));
+        return math::where(math::isfinite(size),
+                           math::floor(math::log(size) * std::numbers::log2e + 0.5), 0x1p20);
+    }
+};
+
+struct Mantissa {
+    static auto value(auto x) {
+        return math::where(math::isfinite(x),
+                           times_power_of_two(UnlessZero::value(x), -Exponent::value(x)),
+                           math::sign(x));
+    }
+};
+
+/// Whether a number is neither zero, denormal, infinite nor NaN.
+template <class T, class N>
+auto is_normal(N x) {
+    return math::abs(x) >= std::numeric_limits<T>::min() && math::isfinite(x);
+}
+
+template <class T>
+struct ScaledProductOfOthers {
+    static auto value(auto x, auto zeros, auto nonzero_product, auto mantissa, auto exponent) {
+        const auto scaled =
+            times_power_of_two(mantissa / Mantissa::value(x), exponent - Exponent::value(x));
+        return math::where(
+            zeros == IsZero::value(x) && !is_normal<T>(nonzero_product) && is_normal<T>(mantissa),
+            scaled, ProductOfOthers::value(x, zeros, nonzero_product));
+    }
+};
+
+/// An element's partial is the product of the others, which is y/x only where no factor is zero and
+/// y is in range. Where it is not, mantissas and exponents are folded apart.
 template <class T, class Device>
 void pull_product(const Pass<T>& pass, const Source<T>& result) {
     const Layout& kept = *result.layout;
     const ArrayRef zeros = Appended<IsZero, T, 0>(pass, {}).template fold<Adding, Device>(kept);
     const ArrayRef rest =
         Appended<UnlessZero, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
-    Appended<ProductOfOthers, T, 2>(pass, {source_of<T>(*zeros), source_of<T>(*rest)})
+    // The GPU is not waited for.
+    if (!IsCuda<Device> &&
+        std::all_of(rest->data<T>(), rest->data<T>() + rest->size(), is_normal<T, T>)) {
+        Appended<ProductOfOthers, T, 2>(pass, {source_of<T>(*zeros), source_of<T>(*rest)})
+            .template pull<Device>();
+        return;
+    }
+    const ArrayRef mantissa =
+        Appended<Mantissa, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
+    const ArrayRef exponent =
+        Appended<Exponent, T, 0>(pass, {}).template fold<Adding, Device>(kept);
+    Appended<ScaledProductOfOthers<T>, T, 4>(
+        pass, {source_of<T>(*zeros), source_of<T>(*rest), source_of<T>(*mantissa),
+               source_of<T>(*exponent)})
         .template pull<Device>();
 }
 
@@ -191,6 +248,8 @@ template <class A>
 auto reusable(A&& operand) {
     if constexpr (Fusable<A>) {
         return std::remove_cvref_t<A>(std::forward<A>(operand));
+    } else if constexpr (Lazy<A>) {
+        return eval_part(std::forward<A>(operand));
     } else {
         return eager(std::forward<A>(operand));
     }

@@ -203,6 +203,21 @@ public:
         return with_rows(name(), inputs[0], {inputs[3][0]});
     }
 
+    /// Sequences may repeat, so on the CPU their rows add up as those of `take` do.
+    void backward(const Backward<T, Device>& c) const override {
+        if constexpr (IsCuda<Device>) {
+            MovingOp<T, Device>::backward(c);
+        } else {
+            PoolVector<Index> rows;
+            for (const Run& run : runs(c)) {
+                for (Index row = 0; row < run.rows; ++row) {
+                    rows.push_back(run.from + row);
+                }
+            }
+            c.add_to_grad_rows(0, rows, c.output_grad().data());
+        }
+    }
+
 private:
     PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
         const Sequences all(name(), c.indices(1), c.input_shape(0)[0]);
