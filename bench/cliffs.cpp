@@ -1,5 +1,5 @@
 // Programs whose cost is easily far above their work. Each takes one size, which the work is
-// proportional to, and bench/compare.py runs it at that and at ten times that.
+// mostly proportional to, and bench/compare.py runs it at that and at ten times that.
 #include "training.hpp"
 
 namespace {
@@ -98,6 +98,17 @@ void wide_minimize(benchmark::State& state, const bench::Sizes& sizes) {
     });
 }
 
+/// 3 iterations on a dense fit with twice as many residuals as parameters. Its work is cubic.
+void wide_least_squares(benchmark::State& state, const bench::Sizes& sizes) {
+    xg::Rng rng(1);
+    const xg::Tensor<double> a = xg::normal<double>({2 * sizes[0], sizes[0]}, 0, 1, rng);
+    const xg::Tensor<double> y = xg::normal<double>({2 * sizes[0]}, 0, 1, rng);
+    const auto f = [&](const Array& x) -> Array { return xg::matmul(a, xg::sinh(x)) - y; };
+    bench::time_training(state, [&] {
+        return xg::least_squares(f, xg::zeros<double>({sizes[0]}), {.max_iterations = 3}).value;
+    });
+}
+
 const bench::Offer cliffs{{"transposed_elements", {6400}, transposed_elements},
                           {"flipped_elements", {6400}, flipped_elements},
                           {"shrinking_slice", {6400}, shrinking_slice},
@@ -109,6 +120,7 @@ const bench::Offer cliffs{{"transposed_elements", {6400}, transposed_elements},
                           {"transposed_sum", {4000}, whole_sum<true>},
                           {"row_sum", {1000000}, short_rows<false>},
                           {"row_max", {1000000}, short_rows<true>},
-                          {"wide_minimize", {30000}, wide_minimize}};
+                          {"wide_minimize", {30000}, wide_minimize},
+                          {"wide_least_squares", {120}, wide_least_squares}};
 
 }  // namespace

@@ -24,7 +24,23 @@ ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
 ODD_SIZES = ["chain:349525x3", "gru:50x24x40x100"]
 THREADED = ["chain", "mlp", "gru", "gru_large", "ragged"]
-SECTIONS = ["machine", "peers", "threads", "growth", "flags", "compiling"]
+SECTIONS = ["machine", "peers", "threads", "growth", "cliffs", "flags", "compiling"]
+# The programs of cliffs.cpp, with the smaller size and how much their work grows at ten times that.
+CLIFFS = {
+    "transposed_elements": ("a loop over `transpose(x)[1][i]`", 6400, 10),
+    "flipped_elements": ("a loop over the elements of a flipped slice", 6400, 10),
+    "shrinking_slice": ("`x = slice(x, 0, 1, none)`, again and again", 6400, 10),
+    "with_slice_loop": ("filling an array by `with_slice`", 6400, 10),
+    "index_add_loop": ("the same by `index_add`", 6400, 10),
+    "adam_setup": ("constructing `Adam` on many leaves", 1600, 10),
+    "strided_take": ("`take` of 8 rows from a transposed table", 100_000, 1),
+    "dense_sum": ("`sum` of rows of 1000, and its gradient", 4000, 10),
+    "transposed_sum": ("the same, transposed", 4000, 10),
+    "row_sum": ("`sum(x, 1)` of rows of 4", 1_000_000, 10),
+    "row_max": ("`max(x, 1)` of the same", 1_000_000, 10),
+    "wide_minimize": ("50 iterations of `minimize`", 30_000, 10),
+    "wide_least_squares": ("3 iterations of `least_squares`, on 2n residuals", 120, 1000),
+}
 
 Row = list[str]
 
@@ -172,6 +188,24 @@ class Comparison:
 
         header = ["workload", "working memory", "allocations", "tenfold from", "time", "memory"]
         return table(header, rows())
+
+    def cliffs(self) -> str:
+        def rows() -> Iterator[Row]:
+            for name, (what, size, work) in CLIFFS.items():
+                field = {str(n): program(self.bench, name, (n,), 1) for n in (size, 10 * size)}
+                small, large = hold(field, min(3, self.options.rounds)).values()
+                yield [
+                    f"`{name}`",
+                    what,
+                    f"{10 * size:,}",
+                    duration(large["us"]),
+                    f"{large['peak'] / 1e6:,.1f} MB",
+                    str(work),
+                    *(f"{large[k] / small[k]:.3g}" for k in ("us", "peak")),
+                ]
+
+        header = ["program", "what", "size", "time", "memory"]
+        return table([*header, "work grows", "time grows", "memory grows"], rows())
 
     def flags(self) -> str:
         builds = {"avx2": "`-march=x86-64-v3`", "sse2": "no `-march`", "debug": "`-O0`"}

@@ -206,12 +206,14 @@ TEST_CASE("DetectAnomaly names the op that made a NaN") {
     CHECK_ERROR(NumericError, "sum: its result holds a NaN", xg::sum(vec({inf, -inf})).eval());
     CHECK_ERROR(NumericError, "matmul: its result holds a NaN", xg::matmul(x, vec({1, inf, 1})));
 
-    const Var root = xg::sum(xg::sqrt(x * x));
-    CHECK_ERROR(NumericError, "multiply: made a NaN in backward, at (0, 0)", xg::backward(root));
-    CHECK_ERROR(NumericError, "multiply: made a NaN in backward",
-                xg::backward(xg::sqrt(x[1] * x[1])));
+    const Var root = xg::sum(xg::pow(-2, x));
+    CHECK_ERROR(NumericError, "pow: made a NaN in backward, at (-2, 4)", xg::backward(root));
+    CHECK_ERROR(NumericError, "pow: made a NaN in backward", xg::backward(xg::pow(x[2], x[0])));
+    const xg::Tensor<double> opposed({2, 3}, {0, 1, 0, 0, -1, 0});
     CHECK_ERROR(NumericError, "matmul: made a NaN in backward",
-                xg::backward(xg::sqrt(xg::dot(x, vec({0, 1, 0})))));
+                xg::backward(xg::sum(xg::sqrt(xg::matmul(opposed, x)))));
+    const auto [at_zero] = xg::grad(xg::sqrt(x[1] * x[1]) + xg::sum(xg::sqrt(x * x)), x);
+    CHECK_VALUES(at_zero, {1, 0, -1});
     CHECK_VALUES(x.grad(), {0, 0, 0});
 
     xg::backward(xg::sum(xg::where(x > 0, xg::sqrt(x), x)) + xg::dot(x, x));

@@ -140,6 +140,6 @@ TEST_CASE("take reads only its rows of a strided table") {
               const Part rows = xg::take(xg::transpose(table), picks, 0);
               CHECK(values_of(rows[1]) == values_of(xg::transpose(table)[-1]));
               xg::backward(xg::sum(rows));
-          }) < 50000);
+          }) < table.size() * std::int64_t{sizeof(double)} / 20);
     CHECK_VALUES(xg::slice(table.grad()[5], 0, 6, 9), {1, 3, 1});
 }

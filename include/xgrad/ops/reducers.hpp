@@ -118,6 +118,14 @@ struct ProductOfOthers {
     }
 };
 
+/// No partial product is smaller than the product of these.
+struct Shrinking {
+    static auto value(auto x) {
+        const auto size = math::abs(UnlessZero::value(x));
+        return math::where(size < 1, size, 1);
+    }
+};
+
 /// x·2ᵉ, where 2ᵉ alone may be out of range.
 template <class N>
 N times_power_of_two(N x, N e) {
@@ -154,23 +162,26 @@ struct ScaledProductOfOthers {
     static auto value(auto x, auto zeros, auto nonzero_product, auto mantissa, auto exponent) {
         const auto scaled =
             times_power_of_two(mantissa / Mantissa::value(x), exponent - Exponent::value(x));
-        return math::where(
-            zeros == IsZero::value(x) && !is_normal<T>(nonzero_product) && is_normal<T>(mantissa),
-            scaled, ProductOfOthers::value(x, zeros, nonzero_product));
+        return math::where(zeros == IsZero::value(x) && is_normal<T>(mantissa), scaled,
+                           ProductOfOthers::value(x, zeros, nonzero_product));
     }
 };
 
 /// An element's partial is the product of the others, which is y/x only where no factor is zero and
-/// y is in range. Where it is not, mantissas and exponents are folded apart.
+/// y stays in range on the way. Where it may not, mantissas and exponents are folded apart.
 template <class T, class Device>
 void pull_product(const Pass<T>& pass, const Source<T>& result) {
     const Layout& kept = *result.layout;
     const ArrayRef zeros = Appended<IsZero, T, 0>(pass, {}).template fold<Adding, Device>(kept);
     const ArrayRef rest =
         Appended<UnlessZero, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
+    const auto in_range = [](const ArrayRef& products) {
+        return std::all_of(products->data<T>(), products->data<T>() + products->size(),
+                           is_normal<T, T>);
+    };
     // The GPU is not waited for.
-    if (!IsCuda<Device> &&
-        std::all_of(rest->data<T>(), rest->data<T>() + rest->size(), is_normal<T, T>)) {
+    if (!IsCuda<Device> && in_range(rest) &&
+        in_range(Appended<Shrinking, T, 0>(pass, {}).template fold<Multiplying, Device>(kept))) {
         Appended<ProductOfOthers, T, 2>(pass, {source_of<T>(*zeros), source_of<T>(*rest)})
             .template pull<Device>();
         return;
