@@ -34,8 +34,8 @@ else()
     test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
     test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential
                ops/piecewise ops/trigonometric)
-    test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/minimize
-               fit/other_threads fit/zero_wins ops/matrix)
+    test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/mgh
+               fit/minimize fit/other_threads fit/verdicts fit/zero_wins ops/matrix)
 endif()
 test_group(engine cpu/blas cpu/driver cpu/loop_order expr/statement graph/apply graph/backward
            graph/checkpoint ops/loops)

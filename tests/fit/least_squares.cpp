@@ -103,7 +103,7 @@ TEST_CASE("least_squares reaches NIST's certified parameters and standard errors
         }
     }
     CHECK(runs == 54);
-    CHECK(passed >= 52);
+    CHECK(passed == 54);
 }
 
 TEMPLATE_TEST_CASE("least_squares gives a straight line's closed form", "", float, double) {
@@ -169,7 +169,7 @@ TEST_CASE("least_squares claims no success and no errors that it lacks") {
     const xg::Tensor<double> t = vec({1, 2, 3, 4});
     const auto redundant =
         fit([&](const auto& b) { return b[0] * b[1] * t - vec({2, 4, 6, 9}); }, {1, 3});
-    CHECK((!redundant.converged && redundant.rank == 1));
+    CHECK((redundant.converged && redundant.rank == 1));
     check_contains(redundant.message, "rank-deficient", __LINE__);
     CHECK_NEAR(xg::prod(redundant.x), 1e-9, {64.0 / 30});
     CHECK_VALUES(redundant.std_errors, {inf, inf});

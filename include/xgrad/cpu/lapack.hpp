@@ -38,12 +38,6 @@ using Geqrf = void(Int m, Int n, T* a, Int lda, T* reflectors, T* work, Int room
 Geqrf<float> geqrf XGRAD_SYMBOL("sgeqrf_");
 Geqrf<double> geqrf XGRAD_SYMBOL("dgeqrf_");
 
-template <class T>
-using Gesvd = void(Flag of_u, Flag of_vt, Int m, Int n, T* a, Int lda, T* values, T* u, Int ldu,
-                   T* vt, Int ldvt, T* work, Int room, BlasInt& info, Length, Length);
-Gesvd<float> gesvd XGRAD_SYMBOL("sgesvd_");
-Gesvd<double> gesvd XGRAD_SYMBOL("dgesvd_");
-
 /// Whether the library's integers are 64 bits wide, which matters only for arrays of them. Such a
 /// library overwrites all of the pivot of a 1 by 1 matrix.
 inline bool has_wide_integers() {
@@ -244,23 +238,5 @@ Dense<T> qr_triangle(Dense<T> a) {
     return Dense<T>::tabulate(a.cols(), a.cols(),
                               [&](Index i, Index j) { return i <= j ? a(i, j) : 0; });
 }
-
-/// A finite square matrix as u·diag(values)·vt, with the largest value first.
-template <class T>
-struct Svd {
-    Dense<T> u;
-    Dense<T> values;
-    Dense<T> vt;
-
-    explicit Svd(Dense<T> a) : u(a.rows(), a.rows()), values(a.rows(), 1), vt(a.rows(), a.rows()) {
-        Dense<T> work(70 * (a.rows() + 1), 1);
-        BlasInt info = 0;
-        lapack::gesvd('A', 'A', a.rows(), a.rows(), a.data(), a.leading(), values.data(), u.data(),
-                      u.leading(), vt.data(), vt.leading(), work.data(), work.rows(), info, 1, 1);
-        if (info != 0) {
-            fail<NumericError>({"LAPACK's singular value decomposition did not converge"});
-        }
-    }
-};
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -1,10 +1,11 @@
-// What `minimize` and `least_squares` share: their options, their result and the box of bounds.
+// What `minimize` and `least_squares` share: their options and their result, and the way
+// from Tensors of T to the plain doubles that the solvers in solver/ work on.
 #pragma once
 
 #include <xgrad/fit/derivatives.hpp>
+#include <xgrad/fit/solver/course.hpp>
 
 #include <functional>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -34,7 +35,8 @@ struct FitOptions {
     detail::Limit<T> lower = -std::numeric_limits<T>::infinity();
     detail::Limit<T> upper = std::numeric_limits<T>::infinity();
     std::int64_t max_iterations = 2000;
-    double tolerance = 1e-10;  ///< a fit also ends where rounding allows no further progress
+    double tolerance =
+        1e-10;  ///< of a step, relative to each parameter; rounding may end a fit first
     /// Called after each iteration, counted from 1, with x and the value. False stops the fit.
     std::function<bool(int, const Tensor<T>&, T)> callback{};
 };
@@ -52,90 +54,36 @@ struct FitResult {
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// The solvers compute in double, whatever T is.
-using Vector = std::vector<double>;
+/// `spare` lends its memory.
+template <class T>
+Vector vector_of(const Tensor<T>& tensor, Vector spare = {}) {
+    const ArrayRef dense = contiguous<T, Cpu>(Access::array(tensor));
+    const T* values = dense->template data<const T>();
+    spare.assign(values, values + dense->size());
+    return spare;
+}
 
 template <class T>
-Vector vector_of(const Tensor<T>& tensor) {
-    const std::vector<T> values = tensor.to_vector();
-    return {values.begin(), values.end()};
+Tensor<T> tensor_of(const Shape& shape, const Vector& values) {
+    ArrayRef array = allocate<T, Cpu>("fit", shape);
+    std::transform(values.begin(), values.end(), array->template data<T>(),
+                   [](double value) { return static_cast<T>(value); });
+    return Access::make<Tensor<T>>(std::move(array));
 }
 
-inline double inner(const Vector& a, const Vector& b) {
-    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-}
-
-/// a + factor·b.
-inline Vector plus(Vector a, double factor, const Vector& b) {
-    std::transform(a.begin(), a.end(), b.begin(), a.begin(),
-                   [&](double x, double y) { return x + factor * y; });
-    return a;
-}
-
-/// The Euclidean norm, without overflow.
-inline double length_of(const Vector& a) {
-    const double plain = std::sqrt(inner(a, a));
-    return plain > 1e-140 && plain < 1e140
-               ? plain
-               : std::accumulate(
-                     a.begin(), a.end(), 0.0,
-                     [](double sum, double x) { return std::hypot(sum, x); });
-}
-
-inline bool all_finite(const Vector& a) {
-    return std::all_of(a.begin(), a.end(), [](double x) { return std::isfinite(x); });
-}
-
-/// Checked options, and the bookkeeping of a fit.
+/// Checked options, as the course of a fit.
 template <class T>
 class Problem {
 public:
-    static constexpr double epsilon = std::numeric_limits<T>::epsilon();
-
     Problem(std::string_view op, const Tensor<T>& x0, const FitOptions<T>& options)
-        : op_(op),
-          shape_(x0.shape()),
-          options_(options),
-          lower_(spread("lower", options.lower)),
-          upper_(spread("upper", options.upper)) {
-        if (options.max_iterations < 0 || !(options.tolerance >= 0)) {
-            fail<NumericError>({op, ": max_iterations and tolerance must be 0 or more, got ",
-                                options.max_iterations, " and ", options.tolerance});
-        }
-        const Vector given = vector_of(x0);
-        for (std::size_t i = 0; i < given.size(); ++i) {
-            if (!(lower_[i] <= upper_[i])) {
-                fail<NumericError>(
-                    {op, ": the bounds of element ", i, " cross: ", lower_[i], " and ", upper_[i]});
-            }
-            if (!std::isfinite(std::clamp(given[i], lower_[i], upper_[i]))) {
-                fail<NumericError>({op, ": element ", i, " of the start is ",
-                                    std::clamp(given[i], lower_[i], upper_[i])});
-            }
-        }
-        start = clip(given);
-    }
+        : op_(op), shape_(x0.shape()), course_(plan(x0, options)) {}
+    Problem(const Problem&) = delete;
+    Problem& operator=(const Problem&) = delete;
+    ~Problem() = default;
 
-    Vector start;
+    Course& course() { return course_; }
 
-    double tolerance() const { return options_.tolerance; }
-
-    /// The nearest point within the bounds that T can hold.
-    Vector clip(Vector x) const {
-        for (std::size_t i = 0; i < x.size(); ++i) {
-            x[i] = static_cast<T>(std::clamp(x[i], lower_[i], upper_[i]));
-        }
-        return x;
-    }
-
-    bool is_fixed(std::size_t i) const { return lower_[i] == upper_[i]; }
-
-    /// Whether a bound keeps an element of x from moving in a direction.
-    bool blocks(const Vector& x, std::size_t i, double direction) const {
-        return (direction <= 0 && x[i] <= lower_[i]) || (direction >= 0 && x[i] >= upper_[i]);
-    }
-
-    Tensor<T> tensor(const Vector& x) const { return {shape_, std::vector<T>(x.begin(), x.end())}; }
+    Tensor<T> tensor(const Vector& x) const { return tensor_of<T>(shape_, x); }
 
     void require_finite_start(bool finite, std::string_view what) const {
         if (!finite) {
@@ -145,25 +93,43 @@ public:
         }
     }
 
-    /// Counts an iteration, and tells the callback.
-    void advance(const Vector& x, double value) {
-        ++iterations_;
-        stopped_ =
-            options_.callback && !options_.callback(iterations_, tensor(x), static_cast<T>(value));
-    }
-
-    /// Why no further iteration may start, or null.
-    const char* reason_to_stop() const {
-        return stopped_                                 ? "stopped by the callback"
-               : iterations_ >= options_.max_iterations ? "not converged: reached max_iterations"
-                                                        : nullptr;
-    }
-
-    FitResult<T> result(const Vector& x, double value, bool converged, std::string message) const {
-        return {tensor(x), static_cast<T>(value), converged, std::move(message), iterations_};
+    FitResult<T> result(const Vector& x, double value, const Verdict& verdict) const {
+        return {tensor(x), static_cast<T>(value), verdict.converged, verdict.message,
+                course_.iterations};
     }
 
 private:
+    Course plan(const Tensor<T>& x0, const FitOptions<T>& options) const {
+        Vector lower = spread("lower", options.lower);
+        Vector upper = spread("upper", options.upper);
+        if (options.max_iterations < 0 || !(options.tolerance >= 0)) {
+            fail<NumericError>({op_, ": max_iterations and tolerance must be 0 or more, got ",
+                                options.max_iterations, " and ", options.tolerance});
+        }
+        Vector start = vector_of(x0);
+        for (std::size_t i = 0; i < start.size(); ++i) {
+            if (!(lower[i] <= upper[i])) {
+                fail<NumericError>(
+                    {op_, ": the bounds of element ", i, " cross: ", lower[i], " and ", upper[i]});
+            }
+            start[i] = std::clamp(start[i], lower[i], upper[i]);
+            if (!std::isfinite(start[i])) {
+                fail<NumericError>({op_, ": element ", i, " of the start is ", start[i]});
+            }
+        }
+        return {.lower = std::move(lower),
+                .upper = std::move(upper),
+                .start = std::move(start),
+                .epsilon = std::numeric_limits<T>::epsilon(),
+                .tiny = std::numeric_limits<T>::min(),
+                .tolerance = options.tolerance,
+                .max_iterations = options.max_iterations,
+                .callback = [this, &options](int iteration, const Vector& x, double value) {
+                    return !options.callback ||
+                           options.callback(iteration, tensor(x), static_cast<T>(value));
+                }};
+    }
+
     Vector spread(std::string_view name, const Limit<T>& limit) const {
         if (!broadcasts_to(limit.values.shape(), shape_)) {
             require_shape(op_, name, shape_, limit.values.shape());
@@ -173,12 +139,18 @@ private:
 
     std::string_view op_;
     Shape shape_;
-    const FitOptions<T>& options_;
-    Vector lower_;
-    Vector upper_;
-    int iterations_ = 0;
-    bool stopped_ = false;
+    Course course_;
 };
+
+/// What `attempt` returns, or false if it throws a `NumericError`.
+template <class F>
+bool is_defined(F attempt) {
+    try {
+        return attempt();
+    } catch (const NumericError&) {
+        return false;
+    }
+}
 
 /// f with its type erased, so that a solver is compiled once.
 template <class T>

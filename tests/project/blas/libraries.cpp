@@ -45,11 +45,6 @@ void try_routines() {
 
     const Dense<T> r = xg::detail::qr_triangle(a);
     expect(near(r.transposed() * r, gram), "geqrf");
-
-    const xg::detail::Svd<T> svd(a);
-    const auto scaled =
-        Dense<T>::tabulate(3, 3, [&](Index i, Index j) { return svd.values(i) * svd.vt(i, j); });
-    expect(near(svd.u * scaled, a), "gesvd");
 }
 
 }  // namespace
