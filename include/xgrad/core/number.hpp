@@ -86,17 +86,21 @@ struct Number {
         }
     }
 
+    /// As the compiler's own type.
+    auto raw() const {
+        if constexpr (wide) {
+            return typename Register::register_type(lanes);
+        } else {
+            return lanes;
+        }
+    }
+
     friend Number operator+(Number a, Number b) { return a.lanes + b.lanes; }
     friend Number operator-(Number a, Number b) { return a.lanes - b.lanes; }
     friend Number operator*(Number a, Number b) { return a.lanes * b.lanes; }
     friend Number operator/(Number a, Number b) {
         // On NEON, xsimd 8 only estimates a float's quotient.
-        if constexpr (wide) {
-            using Raw = typename Register::register_type;
-            return Register(Raw(a.lanes) / Raw(b.lanes));
-        } else {
-            return a.lanes / b.lanes;
-        }
+        return Register(a.raw() / b.raw());
     }
     friend Number operator+(Number a) { return a; }
     friend Number operator-(Number a) {
@@ -146,16 +150,6 @@ Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a
     }
 }
 
-/// a·b, but 0 where either is, whatever the other. With AVX-512, the compiler's own conditional
-/// makes this two comparisons and one masked product; xsimd's `select` adds a move.
-template <Real T>
-Pack<T> product_unless_zero(Pack<T> a, Pack<T> b) {
-    const Raw<T> x = a.lanes;
-    const Raw<T> y = b.lanes;
-    const Raw<T> product = (a * b).lanes;
-    return xsimd::batch<T>(((x != 0) & (y != 0)) ? product : Raw<T>{});
-}
-
 template <Real T>
 Pack<T> abs(Pack<T> a) {
     return xsimd::abs(a.lanes);
@@ -173,7 +167,34 @@ Pack<T> sqrt(Pack<T> a) {
 
 template <Real T>
 bool any(Mask<T, true> mask) {
+#if defined(__AVX__) && !defined(__AVX512F__)  // xsimd's vtestps takes more of the core
+    if constexpr (sizeof(T) == 4) {
+        return _mm256_movemask_ps(mask.lanes) != 0;
+    } else {
+        return _mm256_movemask_pd(mask.lanes) != 0;
+    }
+#else
     return xsimd::any(mask.lanes);
+#endif
+}
+
+template <Real T>
+bool any(Mask<T, false> mask) {
+    return mask.lanes;
+}
+
+/// a·b, but 0 where either is, whatever the other. Only a NaN can be wrong, and looking for one
+/// costs less than two masks.
+template <Real T, bool wide>
+Number<T, wide> product_unless_zero(Number<T, wide> a, Number<T, wide> b) {
+    const auto product = a * b;
+    using N = Number<T, wide>;
+    if (any(typename N::mask_type(xsimd::isnan(product.lanes)))) [[unlikely]] {
+        const auto raw = product.raw();
+        const auto lost = ((a.raw() == 0) | (b.raw() == 0)) & (raw != raw);
+        return typename N::Register(lost ? decltype(raw){} : raw);
+    }
+    return product;
 }
 
 /// a·b + c, in one rounding where the hardware has it.

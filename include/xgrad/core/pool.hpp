@@ -134,27 +134,27 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
 /// A block aligned to 64 bytes.
 [[gnu::noinline]] inline void* allocate(std::size_t bytes, Lane lane = Lane::passing) {
     const std::size_t size_class = class_of(bytes, lane);
-    ThreadState& thread = this_thread();
-    Local& local = thread.pool;
-    void* block = local.pop(size_class);
+    ThreadState* const thread = found_thread;  // `this_thread` would make a call, and so a frame
+    void* block = thread != nullptr ? thread->pool.pop(size_class) : nullptr;
     if (block == nullptr) {
         return allocate_shared(bytes, size_class);
     }
-    local.live.add(bytes);
-    note_peak(thread.process->pool, local);
+    thread->pool.live.add(bytes);
+    note_peak(thread->process->pool, thread->pool);
     return expose(block, size_class, bytes);
 }
 
 [[gnu::noinline]] inline void deallocate(void* block, std::size_t bytes,
                                          Lane lane = Lane::passing) noexcept {
     const std::size_t size_class = class_of(bytes, lane);
-    Local& local = this_thread().pool;
-    if (bytes > largest_local_block || local.cached.bytes() + largest_local_block > local.cap) {
+    ThreadState* const thread = found_thread;
+    if (thread == nullptr || bytes > largest_local_block ||
+        thread->pool.cached.bytes() + largest_local_block > thread->pool.cap) {
         deallocate_shared(block, bytes, size_class);
         return;
     }
-    local.live.subtract(bytes);
-    local.push(block, size_class);
+    thread->pool.live.subtract(bytes);
+    thread->pool.push(block, size_class);
 }
 
 }  // namespace detail::pool

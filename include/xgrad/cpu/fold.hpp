@@ -16,20 +16,29 @@ struct Multiplying {
     static auto combine(auto a, auto b) { return a * b; }
 };
 
-// Written so that a scalar's only branch is on a NaN: one on the comparison is mispredicted.
+/// The greater or the lesser, or a NaN. The compiler's own conditional becomes the instruction for
+/// that, where `math::maximum` would mispredict a branch on scalars.
+template <bool greater, class N>
+N extreme_of(N a, N b) {
+    const auto choose = [](auto x, auto y) {
+        const auto chosen = (greater ? x > y : x < y) ? x : y;
+        return x != x ? x : chosen;
+    };
+    if constexpr (Real<N>) {
+        return choose(a, b);
+    } else {
+        return typename N::Register(choose(a.raw(), b.raw()));
+    }
+}
 
 struct Maximising {
     static constexpr double identity = -std::numeric_limits<double>::infinity();
-    static auto combine(auto a, auto b) {
-        return math::where(math::isnan(a), a, math::where(a > b, a, b));
-    }
+    static auto combine(auto a, auto b) { return extreme_of<true>(a, b); }
 };
 
 struct Minimising {
     static constexpr double identity = std::numeric_limits<double>::infinity();
-    static auto combine(auto a, auto b) {
-        return math::where(math::isnan(a), a, math::where(a < b, a, b));
-    }
+    static auto combine(auto a, auto b) { return extreme_of<false>(a, b); }
 };
 
 /// Folds a number into the element at `at`.
