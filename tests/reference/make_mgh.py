@@ -213,9 +213,7 @@ def run(method: str, residuals: Residuals, start: Array) -> str:
         minimize(with_gradient, start, jac=True, method=method, options=options)
     else:
         tolerances = {"ftol": 1e-15, "xtol": 1e-15, "gtol": 1e-15}
-        least_squares(
-            counted, start, lambda x: jacobian(residuals, x), max_nfev=2000, **tolerances
-        )
+        least_squares(counted, start, lambda x: jacobian(residuals, x), max_nfev=2000, **tolerances)
     least = min(values)
     reached = next(i for i, value in enumerate(values) if value <= least * (1 + 1e-9) + 1e-18)
     return f"{{{least:.12g}, {len(values)}, {reached + 1}}}"

@@ -39,8 +39,11 @@ enum class Lane : std::uint8_t { passing, lasting };
 
 /// Sizes step by 64 bytes up to 1 KiB, then by an eighth of a power of two.
 constexpr std::size_t class_of(std::size_t bytes, Lane lane) {
-    std::size_t step = bytes == 0 ? 1 : (bytes + 63) / 64;
-    if (bytes > 1024) {
+    if (bytes - 1 < 1024) [[likely]] {
+        return 2 * ((bytes + 63) / 64) + static_cast<std::size_t>(lane);
+    }
+    std::size_t step = 1;
+    if (bytes > 0) {
         const auto power = static_cast<std::size_t>(63 - std::countl_zero(bytes - 1));
         step = 17 + (power - 10) * 8 + (((bytes - 1) >> (power - 3)) & 7);
     }

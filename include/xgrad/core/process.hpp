@@ -38,6 +38,8 @@ struct Process {
     std::atomic<std::int64_t> thread_limit{0};  // 0 leaves the choice to OpenMP
     std::atomic<std::chrono::steady_clock::time_point> blas_spins_until{};
     std::atomic<Team> team{Team::unused};
+    std::atomic<int> tracers{
+        0};  // while there are none, no operand need be checked for their marks
     alignas(64) std::atomic<std::uint64_t> last_scope{0};
 };
 

@@ -55,7 +55,7 @@ public:
         const Override<Modes> recording(modes(), {true, modes().detecting, scope_});
         leaf_ = Var<T>(x);
         target_ = Access::parts(leaf_).node.get();
-        target_->lineage.order = static_cast<std::uint8_t>(order);
+        target_->lineage.order = static_cast<std::uint32_t>(order);
         using Result = std::invoke_result_t<F&, const Var<T>&>;
         static_assert(OfType<Result, T>,
                       "f must return the element type that it takes: use xg::cast<T>(x)");

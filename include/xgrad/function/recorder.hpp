@@ -15,10 +15,11 @@ template <class Device>
 class Recorder final : public GraphTracer {
 public:
     /// Records into a graph that has no steps yet, until it is destroyed.
-    explicit Recorder(Graph& graph) : graph_(graph) {}
+    explicit Recorder(Graph& graph) : graph_(graph) { ++process().tracers; }
     Recorder(const Recorder&) = delete;
     Recorder& operator=(const Recorder&) = delete;
     ~Recorder() {
+        --process().tracers;
         for (const Handle& value : values_) {
             if (value.value->traced) {
                 value.value->traced = false;

@@ -53,7 +53,7 @@ public:
         }
         auto node = make<CheckpointNode>(sources.size(), std::move(call), run.result.value);
         for (std::size_t i = 0; i < sources.size(); ++i) {
-            node->set_input(i, nullptr, sources[i].leak());
+            node->set_input(i, sources[i].leak());
         }
         node->arguments_ = arguments.size();
         node->versions_ = node->captured_versions();

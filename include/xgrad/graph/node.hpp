@@ -44,12 +44,14 @@ struct Lineage {
     /// The longest chain of `with_slice` and the like that leads to it.
     std::uint32_t updates = 0;
     /// 1 if tangents will sweep the graph, 2 if Hessians will.
-    std::uint8_t order = 0;
+    std::uint32_t order = 0;
 
     void inherit(const Lineage& input) {
-        scope = std::max(scope, input.scope);
-        updates = std::max(updates, input.updates);
-        order = std::max(order, input.order);
+        if (input.scope > scope || (input.updates | input.order) != 0) [[unlikely]] {
+            scope = std::max(scope, input.scope);
+            updates = std::max(updates, input.updates);
+            order = std::max(order, input.order);
+        }
     }
 };
 
@@ -89,9 +91,9 @@ public:
     virtual std::string name() const = 0;
     virtual Type type() const { return {}; }
 
-    /// Takes over the counts of a slot as input `i`.
-    void set_input(std::size_t i, Array* value, Node* node, double number = 0) {
-        inputs[i] = {value, node, number};
+    /// Takes over a count of `node`, which may be null, as input `i`.
+    void set_input(std::size_t i, Node* node) {
+        inputs[i].node = node;
         if (node != nullptr) {
             lineage.inherit(node->lineage);
         }
@@ -228,7 +230,7 @@ private:
 
 /// The order of the derivatives that will be taken through a node, if they are not plain gradients.
 inline int order_of(const Node* node) {
-    return node != nullptr ? node->lineage.order : 0;
+    return node != nullptr ? static_cast<int>(node->lineage.order) : 0;
 }
 
 inline Leaf* as_leaf(Node* node) {

@@ -208,7 +208,7 @@ public:
         const Shape shape = results.size() > 1 ? Shape{total} : results[0].value->shape();
         auto node = make<OpNode>(arguments.size(), std::move(call), shape, std::move(parts));
         for (std::size_t i = 0; i < arguments.size(); ++i) {
-            node->set_input(i, nullptr, arguments[i].node.leak());
+            node->set_input(i, arguments[i].node.leak());
         }
         node->lineage.updates += is_update(*node->call_.op) ? 1 : 0;
         for (std::size_t k = 0; k < results.size(); ++k) {

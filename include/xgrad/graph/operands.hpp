@@ -61,9 +61,13 @@ public:
 
     /// Hands the slots over to a node.
     void move_to(Node& node) {
-        std::size_t i = 0;
+        Slot* to = node.inputs.data();
         for (const volatile Slot& slot : slots()) {  // as in `copy`
-            node.set_input(i++, slot.value, slot.node, slot.number);
+            Node* const input = slot.node;
+            *to++ = {slot.value, input, slot.number};
+            if (input != nullptr) {
+                node.lineage.inherit(input->lineage);
+            }
         }
         forget();
     }

@@ -38,11 +38,11 @@ inline GraphTracer& graph_tracer() {
 
 /// Whether an op on these operands is part of a trace, this thread's or another's.
 inline bool is_traced(std::span<const Slot> operands) {
-    bool traced = tracer() != nullptr;
-    for (const Slot& slot : operands) {
-        traced = traced || (slot.value != nullptr && slot.value->traced);
-    }
-    return traced;
+    const auto marked = [](const Slot& slot) {
+        return slot.value != nullptr && slot.value->traced;
+    };
+    return process().tracers.load(std::memory_order_relaxed) > 0 &&
+           (tracer() != nullptr || std::any_of(operands.begin(), operands.end(), marked));
 }
 
 /// Whether nothing but a plain backward pass will look at the node of an op on these operands.

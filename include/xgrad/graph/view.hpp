@@ -21,7 +21,7 @@ public:
 template <class T, class Device>
 [[gnu::noinline]] NodeRef record_view(const char* op, const Layout& map, NodeRef base) {
     auto node = Node::make<ViewNode<T, Device>>(1, op, map);
-    node->set_input(0, nullptr, base.leak());
+    node->set_input(0, base.leak());
     return upcast(std::move(node));
 }
 

@@ -39,7 +39,7 @@ Handle cast_handle(const Handle& from) {
     if constexpr (Real<To> && Real<From>) {
         if (from.node && modes().recording) {
             to.node = upcast(Node::make<CastNode<To, From, Device>>(1, to.value->shape()));
-            to.node->set_input(0, nullptr, NodeRef(from.node).leak());
+            to.node->set_input(0, NodeRef(from.node).leak());
         }
     }
     trace_unary("cast", {}, use_of(from), use_of(to));
