@@ -172,3 +172,70 @@ TEST_CASE("a redundant parameter among terms that cancel is still converged") {
     CHECK(difference({fit.value}, {xg::least_squares(Model<double>(line), vec({1, 1})).value},
                      1e-7) == "");
 }
+
+TEST_CASE("the slope on a bound is not trusted, and may be infinite") {
+    for (const double start : {1.0, 2.0, 10.0}) {
+        const auto entropy = lowest([](const auto& p) { return xg::sum(xg::xlogy(p, p) + p); },
+                                    {start}, {.lower = 0});
+        CHECK(entropy.converged);
+        CHECK_NEAR(entropy.x, 1e-7, {std::exp(-2)});
+    }
+    CHECK_NEAR(lowest([](const auto& p) { return xg::sum(p * p + p - 2 * xg::relu(p)); }, {0},
+                      {.lower = 0})
+                   .x,
+               1e-7, {0.5});
+
+    const auto root = lowest([](const auto& p) { return xg::sqrt(p[0]) + xg::square(p[1] - 1); },
+                             {1, 3}, {.lower = 0});
+    CHECK(root.converged);
+    CHECK_NEAR(root.x, 1e-7, {0, 1});
+    const xg::Tensor<double> t = xg::arange<double>(5) + 1;
+    const auto diffusion = xg::least_squares(
+        Model<double>([&](const auto& p) { return p[0] + xg::sqrt(p[1] * t) - (10 - t); }),
+        vec({1, 1}), {.lower = 0});
+    CHECK(diffusion.converged);
+    CHECK_NEAR(diffusion.x, 1e-7, {7, 0});
+}
+
+TEST_CASE("minimize follows the kinks of a least-absolute-deviations fit") {
+    const xg::Tensor<double> t = xg::arange<double>(20);
+    for (int seed = 0; seed < 200; ++seed) {
+        xg::Rng rng(seed);
+        const xg::Tensor<double> y = 1 + t / 2 + xg::normal<double>({20}, 0, 1, rng);
+        double least = inf;  // the best line passes through two of the points
+        for (int i = 0; i < 20; ++i) {
+            for (int j = 0; j < i; ++j) {
+                const double slope = (y(i) - y(j)) / (i - j);
+                least = std::min(least, xg::sum(xg::abs(y(i) + slope * (t - i) - y)).item());
+            }
+        }
+        const auto fit =
+            lowest([&](const auto& p) { return xg::sum(xg::abs(p[0] + p[1] * t - y)); }, {0, 0});
+        CAPTURE(seed, fit.message, fit.value, least);
+        CHECK((fit.converged && fit.value < least * (1 + 1e-7)));
+    }
+}
+
+TEST_CASE("the solvers leave a saddle of many parameters") {
+    const auto chain = [](const xg::Var<double>& p) {
+        return xg::concat(
+            {3 * (xg::slice(p, 0, 1, xg::none) - xg::slice(p, 0, 0, -1)), p * p - 0.01});
+    };
+    for (const std::size_t n : {33, 200}) {
+        for (const auto& fit : both_fits(chain, Values(n))) {
+            CHECK((fit.converged && fit.value < 1e-15));
+        }
+    }
+}
+
+TEST_CASE("a logistic regression on separable data has no minimum") {
+    for (int seed = 0; seed < 20; ++seed) {
+        xg::Rng rng(seed);
+        const xg::Tensor<double> x = xg::normal<double>({100, 3}, 0, 1, rng);
+        const xg::Tensor<double> y = xg::matmul(x, vec({1, -2, 0.5})) > 0;
+        const auto fit = lowest(
+            [&](const auto& p) { return xg::nn::bce_with_logits(xg::matmul(x, p), y); }, {0, 0, 0});
+        CAPTURE(seed, fit.message, fit.value, fit.x);
+        CHECK_FALSE(fit.converged);
+    }
+}

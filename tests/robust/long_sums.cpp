@@ -64,3 +64,18 @@ TEST_CASE("running sums and wide rows of floats do not drift", "[slow]") {
     CHECK_NEAR(xg::nn::cross_entropy(xg::expand_dims(x, 0), xg::Indices({1}, {0})), 1e-5,
                {std::log(many)});
 }
+
+TEST_CASE("a float gradient does not drift over many statements") {
+    const xg::Var<float> w({2}, {1, 2});
+    const xg::Var<float> first = w[0];
+    const xg::Var<float> doubled = w[1] * 2;
+    std::vector<xg::Var<float>> terms;
+    for (int i = 0; i < 200000; ++i) {
+        terms.emplace_back(first * 0.1F + doubled * 0.1F);
+    }
+    const xg::Var<float> total = xg::sum(xg::stack(terms));
+    CHECK_NEAR(std::get<0>(xg::grad(total, doubled)), 1e-5, {20000});
+    w.set_grad(1000);
+    xg::backward(total);
+    CHECK_NEAR(w.grad(), 1e-5, {21000, 41000});
+}

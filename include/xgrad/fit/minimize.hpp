@@ -13,6 +13,7 @@ FitResult<T> find_minimum(const Objective<T>& f, const Tensor<T>& x0,
     const auto evaluate = [&](Point& point) {
         const Recording call("minimize", f, problem.tensor(point.x), 0);
         point.gradient = vector_of(call.gradient(), std::move(point.gradient));
+        problem.course().tame_slopes(point.x, point.gradient);
         point.value = call.value().item();
         return std::isfinite(point.value) && all_finite(point.gradient);
     };

@@ -36,6 +36,7 @@ public:
         bool wanted = false;          // its gradient is part of the goal
         bool needed = false;          // it is wanted, or leads to a node that is
         bool is_view = false;         // and not wanted, so that its users add into its base
+        bool long_sum = false;        // see LongGradients
         std::uint32_t claimed_by = none;
         std::uint32_t placement = none;     // of a view of a view
         Gradient* leaf_gradient = nullptr;  // if that is where its gradient goes

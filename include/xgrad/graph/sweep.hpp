@@ -2,7 +2,9 @@
 #pragma once
 
 #include <xgrad/cpu/backend.hpp>
-#include <xgrad/graph/plan.hpp>
+#include <xgrad/graph/long_gradients.hpp>
+
+#include <optional>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -28,8 +30,15 @@ public:
     /// Runs each node that has a gradient, and then `after(entry)`, which may add into its sinks.
     template <class After>
     void visit_all(After after) {
+        std::optional<LongGradients> long_gradients;
+        if (order.size() >= LongGradients::many) {
+            long_gradients.emplace(*this);
+        }
         for (std::size_t left = order.size(); left-- > 0;) {
             running_ = order[left];
+            if (long_gradients) {
+                long_gradients->reach(running_);
+            }
             Entry& entry = entries[running_];
             Node& node = *entry.node;
             if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {

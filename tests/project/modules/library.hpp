@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/fit.hpp>
+#include <xgrad/ops.hpp>
 
 struct Library {
     xg::Var<double> (*five_squares)(const xg::Var<double>& x);

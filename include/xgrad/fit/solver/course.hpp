@@ -65,6 +65,21 @@ struct Course {
         return count;
     }
 
+    /// 1 on the lower bound, -1 on the upper, and 0 between them or if they are equal.
+    double inward(const Vector& x, std::size_t i) const {
+        return (x[i] <= lower[i] ? 1 : 0) - (x[i] >= upper[i] ? 1 : 0);
+    }
+
+    /// A slope may be infinite on a bound, as that of √x is at 0. It then counts as holding the
+    /// parameter there, and a survey looks whether it does.
+    void tame_slopes(const Vector& x, Vector& gradient) const {
+        for (std::size_t i = 0; bounded && i < x.size(); ++i) {
+            if (!std::isfinite(gradient[i]) && (x[i] <= lower[i] || x[i] >= upper[i])) {
+                gradient[i] = inward(x, i) * tiny;
+            }
+        }
+    }
+
     /// Whether a bound keeps an element of x from moving in a direction.
     bool blocks(const Vector& x, std::size_t i, double direction) const {
         return bounded && ((x[i] <= lower[i] && (direction < 0 || x[i] >= upper[i])) ||
@@ -125,11 +140,13 @@ struct Course {
 
     /// Whether a parameter has grown out of all proportion to what that has gained.
     bool has_strayed(const Vector& x, double value) const {
-        bool grown = false;
+        const double limit = first_value - value < std::abs(value) ? 1e8 : 1e8 / epsilon;
         for (std::size_t i = 0; i < x.size(); ++i) {
-            grown = grown || (start[i] != 0 && std::abs(x[i]) > 1e8 * std::abs(start[i]));
+            if (start[i] != 0 && std::abs(x[i]) > limit * std::abs(start[i])) {
+                return true;
+            }
         }
-        return grown && first_value - value < std::abs(value);
+        return false;
     }
 
     /// Counts an iteration, and tells the callback.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/fit/solver/inverse_hessian.hpp>
+#include <xgrad/fit/solver/kinks.hpp>
 #include <xgrad/fit/solver/line_search.hpp>
 #include <xgrad/fit/solver/survey.hpp>
 
@@ -80,7 +81,11 @@ private:
         if (survey.blocked) {
             return obstructed;
         }
-        if (!survey.turns && !is_floor()) {
+        const bool has_sunk =
+            (survey.flat || !survey.smooth) &&
+            length_of(land_.here.gradient) < land_.course.tiny / land_.course.epsilon &&
+            land_.here.value < land_.course.first_value;
+        if ((!survey.turns || has_sunk) && !is_floor()) {
             return Verdict{false, "not converged: f is flat here, and never turns upward"};
         }
         if (survey.flat && land_.course.has_strayed(land_.here.x, land_.here.value)) {
@@ -111,12 +116,49 @@ private:
             (size > magnitude_ + noise * (before >= 0) || gain > magnitude_ + 16 * noise)) {
             return obstructed;
         }
+        const bool unproven = survey.flat || !survey.smooth;
+        if (((unproven || std::max(gain, noise) > 1e-3 * size) && falls_further_on()) ||
+            (unproven && falls_on_second_try(survey.smooth))) {
+            return std::nullopt;
+        }
         return Verdict{true,
                        "converged: the steps are within the tolerance, or gain less than rounding"};
     }
 
-    /// Whether the flat on which f has come to rest has an edge, as that of max(x, 0)² has. The
-    /// flat of e⁻ˣ begins only where rounding hides its fall, and f hardly rises just before that.
+    /// A loss that tends to 0, as that of separable classes does, is far lower twice as far out.
+    bool falls_further_on() {
+        subtract(land_.here.x, land_.course.start, d_);
+        if (land_.course.must_stop() || land_.here.value == 0 ||
+            !(land_.visit(1, d_, spare_).rise < -std::abs(land_.here.value) / 2)) {
+            return false;
+        }
+        land_.move_to(spare_);
+        return true;
+    }
+
+    /// Only parabolas prove a minimum. Without them, f may yet fall along a kink, or for a descent
+    /// that has forgotten what this one has learnt.
+    bool falls_on_second_try(bool smooth) {
+        if (land_.course.must_stop()) {
+            return false;
+        }
+        const double level = land_.here.value - land_.clear_rise() / 10;
+        Vector units = model_.diagonal();
+        for (double& unit : units) {
+            unit = std::sqrt(unit);
+        }
+        std::optional<Point> lower = smooth ? std::nullopt : point_below_kink(land_, units);
+        if (lower) {
+            land_.move_to(*lower);
+        }
+        model_ = InverseHessian(first_diagonal(land_.here));
+        descend();
+        return lower || land_.here.value < level;
+    }
+
+    /// Whether the flat on which f has come to rest is a mere point or has an edge, as that of
+    /// max(x, 0)² has. The flat of e⁻ˣ begins only where rounding hides its fall, and f hardly
+    /// rises just before that.
     bool is_floor() {
         Vector back;
         subtract(land_.course.start, land_.here.x, back);
@@ -132,7 +174,7 @@ private:
             const double middle = (flat + risen) / 2;
             (rise(middle) > noise ? risen : flat) = middle;
         }
-        return rise(risen + (1 - risen) / 100) > std::max(1e-9 * whole, 16 * noise);
+        return risen < 0.01 || rise(risen + (1 - risen) / 100) > std::max(1e-9 * whole, 16 * noise);
     }
 
     /// Sets the direction to the model's minimum, and returns what it expects to gain there.

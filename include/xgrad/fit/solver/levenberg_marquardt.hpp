@@ -30,8 +30,19 @@ public:
     /// Changes nothing, and returns false, if the Jacobian is not finite.
     bool move_to(const Vector& x, const Vector& r) {
         Vector jacobian;
-        if (!f_.jacobian(jacobian) || !all_finite(jacobian)) {
+        if (!f_.jacobian(jacobian)) {
             return false;
+        }
+        if (!all_finite(jacobian)) {
+            Vector row(n_);
+            for (auto first = jacobian.begin(); first != jacobian.end();) {
+                std::copy_n(first, n_, row.begin());
+                course_.tame_slopes(x, row);
+                first = std::copy(row.begin(), row.end(), first);
+            }
+            if (!all_finite(jacobian)) {
+                return false;
+            }
         }
         const Index m = std::ssize(r);
         const Index n = std::ssize(x);
@@ -55,7 +66,7 @@ public:
             // parameter matters, a step that changes it by all of its size is a long one.
             norms_[j] = length_of(&qr_(0, j), j + 1);
             const double size = std::max(std::abs(course_.largest[j]), std::abs(x[j]));
-            const double least = course_.start[j] != 0 ? std::sqrt(here_.value) / size : 0;
+            const double least = course_.start[j] != 0 ? 0.7 * std::sqrt(here_.value) / size : 0;
             const double kept =
                 norms_[j] > 0 ? std::clamp(scale_[j], norms_[j], 1e8 * norms_[j]) : scale_[j];
             scale_[j] = std::max(kept, least);
@@ -68,7 +79,8 @@ public:
             if (const std::optional<Verdict> verdict = iterate()) {
                 return *verdict;
             }
-            if (const std::optional<Verdict> verdict = settle()) {
+            const std::optional<Verdict> verdict = settle();
+            if (verdict && !(verdict->converged && falls_on_second_try())) {
                 return verdict->converged && has_run_off() ? ran_off : *verdict;
             }
         }
@@ -91,11 +103,30 @@ public:
     }
 
 private:
+    bool is_singular() const {
+        return is_all_but_singular() || full_model().rank() < course_.unknowns();
+    }
+
+    /// Where J is singular, the way on may be one that the scales of earlier points make too short.
+    bool falls_on_second_try() {
+        const double before = here_.value;
+        if (course_.must_stop() || !(before < tried_at_ / 1.01) || !is_singular()) {
+            return false;
+        }
+        tried_at_ = before;
+        for (std::size_t j = 0; j < n_; ++j) {
+            scale_[j] = here_.x[j] != 0 ? std::max(norms_[j], length_of(r_) / std::abs(here_.x[j]))
+                                        : norms_[j];
+        }
+        iterate();
+        unsolved_ = true;
+        return here_.value < before / 1.001;
+    }
+
     /// Down an endless valley, or toward a 0/0, the terms of the residuals and the columns of J
     /// grow until J is singular, and their rounding passes for a minimum.
     bool has_run_off() const {
-        const bool almost = is_all_but_singular();
-        if (!almost && full_model().rank() == course_.unknowns()) {
+        if (!is_singular()) {
             return false;
         }
         bool steeper = false;
@@ -104,7 +135,7 @@ private:
         }
         const double rounding = length_of(roundings());
         return (steeper && rounding > 1e4 * least_rounding_) ||
-               (almost && rounding > 1e-3 * length_of(r_));
+               (is_all_but_singular() && rounding > 1e-3 * length_of(r_));
     }
 
     double rank_tolerance() const {
@@ -170,7 +201,7 @@ private:
         constexpr Verdict solved{
             true, "converged: the residuals vanish, within the tolerance or rounding"};
         unsolved_ = false;
-        radius_ = scaled_length(here_.x);
+        radius_ = 3 * scaled_length(here_.x);
         radius_ = radius_ > 0 ? radius_ : length_of(r_);
         last_step_.clear();
         double removable_before = unbounded;
@@ -357,6 +388,7 @@ private:
             }
             point.value = inner(r, r);
             multiply(point.gradient, 2);
+            course_.tame_slopes(point.x, point.gradient);
             return std::isfinite(point.value) && all_finite(point.gradient);
         };
         Vector diagonal = first_diagonal(here_);
@@ -380,6 +412,7 @@ private:
     double radius_ = 0;
     double damping_ = 0;
     bool unsolved_ = false;
+    double tried_at_ = unbounded;        // the value at the latest second try
     double least_rounding_ = unbounded;  // of the residuals, on the way so far
     Vector calmest_norms_ = Vector(n_);  // of the Jacobian's columns there
     Vector last_step_;

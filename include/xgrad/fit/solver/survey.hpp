@@ -35,6 +35,9 @@ public:
             }
         }
         turns = free.size() < here.x.size() || free.empty();
+        if (free.size() < here.x.size()) {
+            leave_bounds();
+        }
         if (free.size() <= few_parameters) {
             probe_each(free);
         } else {
@@ -44,6 +47,31 @@ public:
     }
 
 private:
+    /// The slope right on a bound can mislead, as that of x·log(x) or of a kink does. So this steps
+    /// inward with all that are held, and then with those whose slope there leads on.
+    void leave_bounds() {
+        const Course& course = land_.course;
+        const Point& here = land_.here;
+        Vector d(here.x.size());
+        for (std::size_t i = 0; i < d.size(); ++i) {
+            const double size = course.largest[i] != 0 ? std::abs(course.largest[i]) : 1;
+            d[i] = diagonal[i] == 0 ? course.inward(here.x, i) * size : 0;
+        }
+        Point there;
+        for (int round = 0; round < 2 && !lower; ++round) {
+            const Chord chord = land_.visit(std::sqrt(course.epsilon), d, there);
+            if (!chord.moved || chord.rise == unbounded) {
+                return;
+            }
+            for (std::size_t i = 0; i < d.size(); ++i) {
+                d[i] = d[i] * there.gradient[i] < 0 ? d[i] : 0;
+            }
+            if (chord.rise < -2 * land_.noise() && length_of(d) > 0) {
+                lower = there;
+            }
+        }
+    }
+
     void probe_each(const std::vector<std::size_t>& free) {
         std::vector<std::size_t> unclear;
         for (const std::size_t i : free) {
@@ -72,7 +100,12 @@ private:
     /// from a random vector, since the gradient may have no part along a saddle's way down.
     void probe_some() {
         Vector seed = land_.here.gradient;
-        for (int k = 0; k < 12 && !lower && !blocked; ++k) {
+        // Their cost is n·count², and a descent that has not moved may well be on a saddle.
+        const std::size_t n = seed.size();
+        const std::size_t affordable = (land_.course.iterations == 0 ? 1000000 : 20000) / n;
+        const std::size_t count =
+            8 + std::clamp<std::size_t>(affordable, 4, std::min<std::size_t>(n, 200));
+        for (std::size_t k = 0; k < count && !lower && !blocked; ++k) {
             multiply(seed, diagonal);
             if (k == 8 || length_of(seed) == 0) {
                 for (std::size_t i = 0; i < seed.size(); ++i) {
