@@ -100,3 +100,34 @@ __device__ T digamma(T argument) {
     return T(sum + log(x) - 0.5 / x -
              z * (1.0 / 12 - z * (1.0 / 120 - z * (1.0 / 252 - z * tail))));
 }
+
+/// As on the CPU.
+__device__ inline double hurwitz_zeta(double s, double x) {
+    double sum = 0;
+    while (x < 20 + s) {
+        sum += pow(x, -s);
+        x += 1;
+    }
+    // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+    const double bernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                5.0 / 66, -691.0 / 2730, 7.0 / 6};
+    double series = 0.5 / x + 1 / (s - 1);
+    double factor = s / (x * x) / 2;
+    for (int k = 1; k <= 7; ++k) {
+        series += bernoulli[k - 1] * factor;
+        factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * x * x);
+    }
+    return sum + series * pow(x, 1 - s);
+}
+
+template <class T>
+__device__ T polygamma(T order, T argument) {
+    const double s = order + 1;
+    const double x = argument;
+    const double sign = fmod(s, 2.0) == 0 ? 1 : -1;
+    const double fraction = x - floor(x);
+    const double zeta =
+        x < 0 ? hurwitz_zeta(s, fraction) + sign * (hurwitz_zeta(s, 1 - fraction) - hurwitz_zeta(s, 1 - x))
+              : hurwitz_zeta(s, x);
+    return T(sign * tgamma(s) * zeta);
+}

@@ -1,16 +1,21 @@
 #include "generate.hpp"
 
-#include <map>
+#include <cmath>
 
 namespace xg::detail::cuda {
 namespace {
 
-using symbolic::Symbol;
-using symbolic::TermRef;
-
 constexpr const char* device_functions =
 #include "device_text.inc"
     ;
+
+std::string literal(double value) {
+    return std::isnan(value)                   ? "not_a_number()"
+           : std::isinf(value)                 ? join({value < 0 ? "-" : "", "infinity()"})
+           : value == 0 && std::signbit(value) ? "-0.0"
+           : std::abs(value) < 1e9             ? join({value})
+                                   : join({std::ldexp(value, -std::ilogb(value)), " * 0x1p", std::ilogb(value)});
+}
 
 class Generator {
 public:
@@ -68,14 +73,6 @@ public:
     }
 
 private:
-    struct Node {
-        std::vector<std::size_t> children;
-        std::vector<Symbol> pulled;
-        Symbol value;
-        std::size_t operand;
-        bool wanted;  // it leads to a gradient
-    };
-
     void line(std::initializer_list<Piece> pieces) { text_ += join(pieces) + '\n'; }
 
     static std::string whole(std::size_t word) { return join({"p.words[", word, "].whole"}); }
@@ -126,25 +123,9 @@ private:
         }
     }
 
-    /// The variable that holds a term, which is computed here unless it has been.
-    std::string name_of(const TermRef& term) {
-        if (const auto found = names_.find(term); found != names_.end()) {
-            return found->second;
-        }
-        std::string code;
-        auto argument = term->arguments.begin();
-        for (const char c : term->form) {
-            code += c == '$' ? name_of(*argument++) : std::string(1, c);
-        }
-        const std::string name = join({"t", names_.size()});
-        line({"const auto ", name, " = ", code, ";"});
-        return names_[term] = name;
-    }
-
-    Symbol input(std::size_t stream) const {
-        return Symbol::of(form_.is_number[stream]
-                              ? join({"T(p.words[", stream_word(stream), "].real)"})
-                              : "__ldg(" + place(stream) + ")");
+    std::string input(std::size_t stream) const {
+        return form_.is_number[stream] ? join({"p.words[", stream_word(stream), "].real"})
+                                       : "__ldg(" + place(stream) + ")";
     }
 
     void write(std::size_t k, const std::string& value) {
@@ -156,75 +137,57 @@ private:
         }
     }
 
-    /// The nodes, whose `pulled` terms refer to their adjoints as a0, a1 and so on.
-    std::vector<Node> describe(std::size_t& operands) const {
-        std::vector<Node> nodes;
-        std::vector<std::size_t> stack;
-        for (const auto& [description, arity] : statement_.program) {
-            Node node{{stack.end() - static_cast<Index>(arity), stack.end()},
-                      std::vector<Symbol>(arity),
-                      {},
-                      operands,
-                      false};
-            std::vector<Symbol> arguments;
-            for (const std::size_t child : node.children) {
-                arguments.push_back(nodes[child].value);
-                node.wanted = node.wanted || nodes[child].wanted;
-            }
-            if (description != nullptr) {
-                node.value = description(arguments.data(), Symbol::of(join({"a", nodes.size()})),
-                                         node.pulled.data());
-            } else {
-                node.wanted =
-                    !statement_.gradients.empty() && form_.outputs[operands] != Writing::none;
-                node.value = input(operands++);
-            }
-            stack.resize(stack.size() - arity);
-            stack.push_back(nodes.size());
-            nodes.push_back(std::move(node));
+    /// The pass as one program of primitives, with an output for each of the form's.
+    Program lowered() const {
+        const Program& f = statement_.program;
+        Program pass;
+        const std::vector<Term> inputs = operands_of(pass, inputs_);
+        const std::vector<Term> values = f.values(inputs);
+        Term value = values[f.outputs[0]];
+        if (statement_.formula != nullptr) {
+            std::vector<Term> x{value};
+            x.insert(x.end(), inputs.begin() + static_cast<Index>(operand_count(f)), inputs.end());
+            value = statement_.formula(x.data());
         }
-        return nodes;
+        std::vector<Term> outputs(form_.outputs.size(), Term{});
+        if (!statement_.gradients.empty()) {
+            const std::array factors{inputs.back(), value};
+            const std::vector<Term> adjoints = f.adjoints(
+                values, statement_.formula != nullptr ? Program::apply(statement_.chain, factors.data())
+                                                      : inputs.back());
+            for (std::size_t i = 0; i < operand_count(f); ++i) {
+                outputs[i] = adjoints[f.find_operand(i)];
+            }
+        }
+        outputs.back() = value;
+        for (std::size_t k = 0; k < outputs.size(); ++k) {
+            pass.output(form_.outputs[k] != Writing::none ? outputs[k] : Term{});
+        }
+
+        Program result;
+        const std::vector<Term> primitives = pass.values(operands_of(result, inputs_), true);
+        for (const std::uint32_t output : pass.outputs) {
+            result.output(primitives[output]);
+        }
+        return result.pruned();
     }
 
     /// All that happens at one step.
     void element() {
-        std::size_t operands = 0;
-        const std::vector<Node> nodes = describe(operands);
-        Symbol value = nodes.back().value;
-        if (statement_.formula != nullptr) {
-            std::vector<Symbol> arguments{value};
-            while (operands < statement_.operands.size()) {
-                arguments.push_back(input(operands++));
+        const Program program = lowered();
+        for (std::size_t at = 0; at < program.code.size(); ++at) {
+            const Program::Instruction& step = program.code[at];
+            std::string text = step.op != nullptr  ? std::string(step.op->source)
+                               : step.operand >= 0 ? input(step.operand)
+                                                   : literal(step.number);
+            for (std::size_t mark = 0; (mark = text.find('$')) != std::string::npos;) {
+                text.replace(mark, 2, join({"t", step.arguments[text[mark + 1] - '0']}));
             }
-            value = statement_.formula(arguments.data(), {}, nullptr);
-        }
-        if (!statement_.gradients.empty()) {
-            const Symbol seed = input(inputs_ - 1);
-            pull(nodes, statement_.formula != nullptr
-                            ? select(seed != 0 && value != 0, seed * value, 0)
-                            : seed);
-        }
-        if (form_.outputs.back() != Writing::none) {
-            write(form_.outputs.size() - 1, name_of(value.term));
-        }
-    }
-
-    void pull(const std::vector<Node>& nodes, const Symbol& seed) {
-        std::vector<Symbol> adjoints(nodes.size());
-        adjoints.back() = seed;
-        for (std::size_t at = nodes.size(); at-- > 0;) {
-            const bool reached = adjoints[at].term != nullptr;
-            line({"const T a", at, " = ",
-                  reached && nodes[at].wanted ? name_of(adjoints[at].term) : "0", ";"});
-            for (std::size_t i = 0; reached && i < nodes[at].children.size(); ++i) {
-                adjoints[nodes[at].children[i]] = nodes[at].pulled[i];
-            }
+            line({"const T t", at, " = T(", text, ");"});
         }
         // In the operands' order: of several writes to one gradient, the first may overwrite.
-        for (std::size_t at = 0; at < nodes.size(); ++at) {
-            if (nodes[at].children.empty()) {
-                write(nodes[at].operand, join({"a", at}));
-            }
+        for (std::size_t k = 0; k < program.outputs.size(); ++k) {
+            write(k, join({"t", program.outputs[k]}));
         }
     }
 
@@ -234,7 +197,6 @@ private:
     std::size_t inputs_;
     std::size_t streams_;
     std::string text_;
-    std::map<TermRef, std::string> names_;
 };
 
 }  // namespace

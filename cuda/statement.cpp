@@ -30,9 +30,13 @@ platform::Kernel kernel_for(const Statement& statement, const Form& form) {
     for (const Writing writing : form.outputs) {
         key.push_back(static_cast<std::uintptr_t>(writing));
     }
-    for (const ProgramNode& node : statement.program) {
-        key.push_back(reinterpret_cast<std::uintptr_t>(node.describe));
+    for (const Program::Instruction& step : statement.program.code) {
+        key.push_back(reinterpret_cast<std::uintptr_t>(step.op));
+        key.push_back(step.operand);
+        key.push_back(std::bit_cast<std::uint64_t>(step.number));
+        key.insert(key.end(), step.arguments.begin(), step.arguments.end());
     }
+    key.push_back(statement.program.outputs[0]);
     const std::lock_guard lock(mutex);
     Loaded& loaded = kernels[key];
     if (loaded.kernel.entry == nullptr) {

@@ -3,8 +3,8 @@
 
 #include <xgrad/core/hide_macros.inc>
 
+#include <xgrad/derivative/jacobian.hpp>
 #include <xgrad/fit/apply_scalar.hpp>
-#include <xgrad/fit/derivatives.hpp>
 #include <xgrad/fit/least_squares.hpp>
 #include <xgrad/fit/minimize.hpp>
 

@@ -4,6 +4,7 @@
 #include <xgrad/check.hpp>
 #include <xgrad/core.hpp>
 #include <xgrad/cuda.hpp>
+#include <xgrad/derivative.hpp>
 #include <xgrad/fit.hpp>
 #include <xgrad/function.hpp>
 #include <xgrad/graph.hpp>

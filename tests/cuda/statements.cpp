@@ -11,15 +11,15 @@ namespace {
 template <class T, class Device>
 xg::Var<T, Device> by_name(std::string_view name, const std::vector<xg::Var<T, Device>>& x) {
     namespace detail = xg::detail;
-    const detail::OpInfo<T>* op = detail::find_elementwise<T>(name);
+    const detail::OpInfo* op = detail::find_elementwise<T>(name);
     detail::Operands<3> operands;
-    std::vector<const detail::OpInfo<T>*> program(op->arity);
+    std::vector<const detail::OpInfo*> program(op->arity);
     for (std::size_t i = 0; i < op->arity; ++i) {
         operands.push(name, detail::handle_of(x[i]));
     }
     program.push_back(op);
     return detail::wrap<xg::Var<T, Device>>(
-        detail::Statement<T, Device>::interpret(program, operands, nullptr, {}));
+        detail::Statement<T, Device>::interpret(std::make_shared<detail::OwnedCode>(program), operands, nullptr, {}));
 }
 
 }  // namespace

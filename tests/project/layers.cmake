@@ -1,6 +1,6 @@
 # Fails if a header includes one of a higher layer.
 cmake_minimum_required(VERSION 3.22)
-set(layers core cpu expr graph ops cuda seq nn optim check io fit function mpi)
+set(layers core math ir cpu expr graph ops cuda derivative seq nn optim check io fit function mpi)
 
 file(GLOB headers RELATIVE ${INCLUDE_DIR}/xgrad ${INCLUDE_DIR}/xgrad/*/*.hpp)
 if(NOT headers)

@@ -13,7 +13,7 @@ struct GruLane {
     Index stride;
 };
 
-/// The arguments of a GRU, or their tangents or gradients. Any but the weights may be null.
+/// The arguments of a GRU, or their gradients. Any but the weights may be null.
 template <class V>
 struct GruArrays {
     Matrix<V> x;   // [rows, in], row-major

@@ -9,6 +9,9 @@ namespace xg::detail::inline XGRAD_ISA {
 template <class N>
 concept IsDual = requires(N x) { x.tangent; };
 
+template <class N>
+concept IsSymbol = requires(N x) { x.term; };
+
 /// The number type of a call whose arguments may include plain literals, or a Dual's constants.
 template <class A, class B>
 using NumberOf = typename std::conditional_t<
@@ -262,6 +265,8 @@ N sigmoid(N x) {
     if constexpr (detail::IsDual<N>) {  // through the formula, the slope would overflow
         const auto y = math::sigmoid(x.value);
         return x.chain(y, y * (1 - y));
+    } else if constexpr (detail::IsSymbol<N>) {
+        return logistic(x);
     } else {
         return 1 / (1 + math::exp(-x));
     }
@@ -301,6 +306,8 @@ template <class N>
 N softplus(N x) {
     if constexpr (detail::IsDual<N>) {  // the formula has a kink that the function lacks
         return x.chain(math::softplus(x.value), math::sigmoid(x.value));
+    } else if constexpr (detail::IsSymbol<N>) {
+        return smooth_relu(x);
     } else {
         return math::where(x < 0, 0, x) + detail::softplus_excess(x);
     }

@@ -19,6 +19,12 @@ struct BuiltIn {};
 
 }  // namespace detail
 
+template <class T, class Device = Cpu>
+class Op;
+
+template <class T, class Device = Cpu>
+class Vjp;
+
 /// An array that an op reads or writes, valid during that call. It is contiguous and row-major,
 /// unless the op `takes_matrix`.
 template <class T>
@@ -113,6 +119,10 @@ protected:
     ~Backward() = default;
 
 private:
+    friend Op<T, Device>;
+
+    /// Adds what the op's `vjp` gives.
+    virtual void run_vjp() const = 0;
     virtual ArrayView<const T> output_at(std::size_t k) const = 0;
     virtual ArrayView<const T> output_grad_at(std::size_t k) const = 0;
 };
@@ -155,7 +165,7 @@ private:
 };
 
 /// An op on whole arrays, run by `xg::apply`. It must be immutable and re-entrant.
-template <class T, class Device = Cpu>
+template <class T, class Device>
 class Op {
 public:
     using value_type = T;
@@ -169,7 +179,12 @@ public:
     virtual Shape output_shape(std::span<const Shape> inputs, std::size_t output) const = 0;
 
     virtual void forward(const Forward<T, Device>& c) const = 0;
-    virtual void backward(const Backward<T, Device>& c) const = 0;
+
+    /// The derivative as code on Vars, which serves every mode and order.
+    virtual void vjp(const Vjp<T, Device>& c) const { c.declined = true; }
+
+    /// The gradient as a kernel. An op needs this or `vjp`, and with both, this serves first order.
+    virtual void backward(const Backward<T, Device>& c) const { c.run_vjp(); }
 
     /// The settings that distinguish this op from others of its name.
     virtual State state() const { return {}; }
@@ -185,16 +200,16 @@ public:
     /// On the GPU: whether an input of Indices is to come in host memory, as offsets do.
     virtual bool reads_on_host(std::size_t /*i*/) const { return false; }
 
-    /// Whether the outputs are linear in all inputs together, so that the next two are not needed.
+    /// Whether the outputs are linear in all inputs together, so that its two kernels serve every order.
     virtual bool is_linear() const { return false; }
 
-    /// The rule for `jvp`, forward Jacobians and Hessians.
+    /// Without `vjp`, the kernel for forward mode and Hessians.
     virtual void jvp(const Jvp<T, Device>& /*c*/) const {
         detail::fail<detail::MissingRule>(
             {name(), ": has no jvp rule, which forward mode and Hessians need"});
     }
 
-    /// The rule for Hessians: adds into each `input_grad` the tangent of what `backward` adds,
+    /// Without `vjp`, the kernel for Hessians: adds into each `input_grad` the tangent of what `backward` adds,
     /// with `output_grad` held fixed.
     virtual void curvature(const Curvature<T, Device>& /*c*/) const {
         detail::fail<GraphError>({name(), ": has no curvature rule, which Hessians need"});

@@ -105,6 +105,41 @@ T digamma(T x) {
     return static_cast<T>(digamma_formula<double>(x));
 }
 
+/// Hurwitz's ζ(s, x) = Σ 1/(x + k)ˢ over k ≥ 0, for x ≥ 0, by the Euler-Maclaurin formula.
+inline double hurwitz_zeta(double s, double x) {
+    double sum = 0;
+    while (x < 20 + s) {
+        sum += std::pow(x, -s);
+        x += 1;
+    }
+    double series = 0.5 / x + 1 / (s - 1);
+    double factor = s / (x * x) / 2;  // s·(s + 1)···(s + 2k - 2) / (2k)! / x²ᵏ
+    double k = 1;
+    for (const double bernoulli :
+         {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6}) {
+        series += bernoulli * factor;
+        factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * x * x);
+        k += 1;
+    }
+    return sum + series * std::pow(x, 1 - s);
+}
+
+/// The nth derivative of ψ, for n ≥ 1: (-1)ⁿ⁺¹·n!·ζ(n + 1, x).
+inline double polygamma(double n, double x) {
+    const double sign = std::fmod(n, 2) == 1 ? 1 : -1;
+    // Below 0, the sum over all whole k, less its terms for k < 0.
+    const double fraction = x - std::floor(x);
+    const double zeta = x < 0 ? hurwitz_zeta(n + 1, fraction) +
+                                    sign * (hurwitz_zeta(n + 1, 1 - fraction) - hurwitz_zeta(n + 1, 1 - x))
+                              : hurwitz_zeta(n + 1, x);
+    return sign * std::tgamma(n + 1) * zeta;
+}
+
+template <Real T>
+[[gnu::noinline, gnu::const]] Pack<T> polygamma(Pack<T> n, Pack<T> x) {
+    return per_lane([](T a, T b) { return static_cast<T>(polygamma(a, b)); }, n, x);
+}
+
 template <Real T>
 [[gnu::noinline, gnu::const]] Pack<T> lgamma(Pack<T> x) {
     return per_lane([](T a) { return log_gamma(a); }, x);

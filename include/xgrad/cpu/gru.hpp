@@ -43,33 +43,6 @@ public:
         });
     }
 
-    /// As `forward`, for the tangents. Those of the biases must not be null.
-    void jvp(const T* work, const GruArrays<const T>& moves, T* y, T* last) const {
-        const Buffer<T> memory(in_.x.rows * at_.previous);
-        const Matrix<T> rows{memory.data(), in_.x.rows, at_.previous, at_.previous, 1};
-        if (rows.rows > 0) {
-            write_biases(moves, rows.data);
-            copy_rows<T>({rows.data, 0}, {rows.at(1, 0), rows.cols}, rows.rows - 1, rows.cols);
-        }
-        if (moves.x.data != nullptr) {
-            add_input_product(moves.x, in_.wx, rows);
-        }
-        if (moves.wx.data != nullptr) {
-            add_input_product(in_.x, moves.wx, rows);
-        }
-        if (moves.wh.data != nullptr) {
-            for_each_recurrent_block(work, [&](auto states, Index col, Index place, Index width) {
-                add_product(states, columns(moves.wh, col, width), columns(rows, place, width));
-            });
-        }
-        const GruCell<T> cell(in_.wh, reset_after_);
-        for_each_share(rows, work, [&](GruLanes<T>& lanes, Index /*share*/) {
-            lanes.run_forward(moves.h0, y, last, [&](const GruBatch<T>& batch, Index /*step*/) {
-                cell.tangent_step(batch, lanes.saved());
-            });
-        });
-    }
-
     /// Adds into each gradient that is not null. `dlast` may be null.
     void backward(const T* work, const T* dy, const T* dlast, const GruArrays<T>& into) const {
         // The rows are a little apart, or for some n they would all share a few cache sets.

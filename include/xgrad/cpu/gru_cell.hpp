@@ -133,34 +133,6 @@ public:
         });
     }
 
-    /// The tangent of `step`, which left `saved`. The rows hold all but the states' share of it.
-    void tangent_step(const GruBatch<T>& batch, const T* const* saved) const {
-        const GruRow at = w_.at;
-        w_.gates.add_products(batch.states, 0, batch.rows, w_.first, batch.count);
-        batch.for_each_pack(at.padded, [&](T* row, const T* h, Index i, Index j) {
-            const auto value = [&](Index part) { return P::load(saved[i] + j + part); };
-            const P r = value(at.r);
-            const P dr = r * (1 - r) * P::load(row + at.r);
-            if (w_.reset_after) {
-                (P::load(row + at.c) + dr * value(GruRow::inner) + r * P::load(row + GruRow::inner))
-                    .store(row + at.c);
-            } else {
-                (dr * value(at.previous) + r * P::load(h)).store(row + GruRow::inner);
-            }
-        });
-        if (!w_.reset_after) {
-            w_.candidate.add_products(batch.rows, GruRow::inner, batch.rows, at.c, batch.count);
-        }
-        batch.for_each_pack(at.padded, [&](const T* row, T* h, Index i, Index j) {
-            const auto value = [&](Index part) { return P::load(saved[i] + j + part); };
-            const P u = value(at.u);
-            const P c = value(at.c);
-            (u * P::load(h) + (1 - u) * (u * P::load(row + at.u) * (value(at.previous) - c) +
-                                         (1 - c * c) * P::load(row + at.c)))
-                .store(h);
-        });
-    }
-
 private:
     GruWeights<T> w_;
 };

@@ -2,27 +2,18 @@
 #pragma once
 
 #include <xgrad/core/strided.hpp>
-#include <xgrad/core/symbol.hpp>
+#include <xgrad/ir/code.hpp>
+#include <xgrad/ir/interpreter.hpp>
 
 #include <span>
 
-namespace xg::detail {
-
-template <class T>
-struct OpInfo;
-
-}  // namespace xg::detail
-
 namespace xg::detail::inline XGRAD_ISA {
 
-/// The most operands of one pass: a statement's, and their tangents or what a reduction adds.
+/// The most operands of one pass: a statement's, and what a reduction adds.
 inline constexpr std::size_t max_pass_operands = 64;
 
 /// The most elements that a loop is given at once.
 inline constexpr Index max_tile = 1024;
-
-/// The length at which a statement's tiles stay in the L1 cache.
-inline constexpr Index preferred_tile = 512;
 
 /// One statement's code. Every array holds `count` contiguous elements, a whole number of packs.
 template <class T>
@@ -38,8 +29,8 @@ struct Loops {
     std::uint64_t variables = 0;    // a bit for each operand that gets a gradient
     const void* context = nullptr;  // the state of loops that are not compiled from a tree
     // The GPU runs these in place of the loops: the statement's ops, and an appended formula.
-    std::span<const OpInfo<T>* const> program{};
-    symbolic::Describe formula = nullptr;
+    const Code* code = nullptr;
+    Term (*formula)(const Term* x) = nullptr;
     int cost = 0;         // of an element, roughly in additions
     bool copies = false;  // its value is its only operand
 };

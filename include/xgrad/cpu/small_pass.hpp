@@ -20,8 +20,7 @@ public:
             return array.data == nullptr || array.layout->size == 1 ||
                    (array.layout->dense && array.layout->size == size);
         };
-        // Loops without a program are those of tangents, which take no adjoint.
-        bool simple = !pass.loops->program.empty() && is_simple(pass.adjoint) &&
+        bool simple = is_simple(pass.adjoint) &&
                       (pass.fold == nullptr || pass.result.layout->size == 1);
         for (const Source<T>& operand : pass.operands) {
             simple = simple && is_simple(operand);

@@ -1,8 +1,9 @@
 // What the graph asks of a device, answered by xgrad::cuda.
 #pragma once
 
+#include <xgrad/cpu/backend.hpp>
 #include <xgrad/cuda/statement.hpp>
-#include <xgrad/ops/catalogue.hpp>
+#include <xgrad/ir/symbol.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -13,18 +14,13 @@ struct Backend<Cuda> {
         if (pass.size == 0) {
             return;
         }
-        PoolVector<cuda::ProgramNode> program;
-        for (const OpInfo<T>* op : pass.loops->program) {
-            program.push_back(
-                {op != nullptr ? description(*op) : nullptr, op != nullptr ? op->arity : 0});
-        }
         PoolVector<cuda::Stream> operands(pass.operands.size());
         PoolVector<cuda::Stream> gradients(pass.gradients.size());
         std::transform(pass.operands.begin(), pass.operands.end(), operands.begin(), input<T>);
         std::transform(pass.gradients.begin(), pass.gradients.end(), gradients.begin(), output<T>);
         const T identity = pass.fold != nullptr ? pass.fold->identity : 0;
         using enum cuda::Folding;
-        cuda::run({sizeof(T) == 8, *pass.shape, program, pass.loops->formula, operands,
+        cuda::run({sizeof(T) == 8, *pass.shape, pass.loops->code->program(), pass.loops->formula, *op_info<T, ops::Chain, 2>, operands,
                    input(pass.adjoint), gradients,
                    output<T>({pass.result.data, pass.result.layout, pass.fold == nullptr}),
                    identity == 0   ? sum
@@ -50,13 +46,6 @@ struct Backend<Cuda> {
     }
 
 private:
-    template <class T>
-    static symbolic::Describe description(const OpInfo<T>& op) {
-        return op.custom ? op.describe : ops::look_up(op.name, []<class Op, std::size_t arity>() {
-            return description_of<Op>(std::make_index_sequence<arity>{});
-        });
-    }
-
     /// Numbers are in host memory, and are known by their layout.
     template <class T>
     static cuda::Stream input(const Source<T>& source) {

@@ -2,15 +2,9 @@
 #pragma once
 
 #include <xgrad/core/cuda.hpp>
-#include <xgrad/core/symbol.hpp>
+#include <xgrad/ir/transform.hpp>
 
 namespace xg::detail::cuda {
-
-/// A node of a program in postfix order; without a description, the next operand.
-struct ProgramNode {
-    symbolic::Describe describe;
-    std::size_t arity;
-};
 
 /// An array that broadcasts to the pass's shape. Without data, an input is its `number`, and an
 /// output is not wanted.
@@ -24,8 +18,9 @@ struct Stream {
 struct Statement {
     bool is_double;
     Shape shape;
-    std::span<const ProgramNode> program;
-    symbolic::Describe formula;  // or null; of the program's value and the operands it leaves over
+    const Program& program;
+    Term (*formula)(const Term* x);  // or null; of the program's value and the operands it leaves over
+    const OpInfo& chain;             // by which the formula weights the adjoint
     std::span<const Stream> operands;
     Stream adjoint;
     std::span<const Stream> gradients;  // for each operand; empty going forward

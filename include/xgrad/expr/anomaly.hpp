@@ -1,102 +1,103 @@
 // Finding the op that made a NaN, by replaying a statement's program.
 #pragma once
 
-#include <xgrad/expr/interpreter.hpp>
+#include <xgrad/cpu/pass.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
-/// One tile of a statement, with the value and adjoint of every node.
-template <class T>
-class Replay {
-public:
-    Replay(const Outline<T>& outline, const T* const* operands, const T* adjoint, Index count)
-        : outline_(outline), root_(outline.size() - 1), tape_(outline, count) {
-        tape_.forward(operands, nullptr, 0, count);
-        tape_.backward(adjoint, ~std::uint32_t{0}, nullptr);
+/// The value and the adjoint of each of a program's instructions, at one element.
+struct Replay {
+    const Program& program;
+    std::vector<double> values;
+    std::vector<double> adjoints;
+
+    /// Ops on literals are computed at once, so the transformations do this as they are.
+    [[gnu::cold]] Replay(const Program& f, std::span<const Term> operands, double seed) : program(f) {
+        const std::vector<Term> terms = f.values(operands);
+        const std::vector<Term> pulled = f.adjoints(terms, {.number = seed});
+        for (std::size_t at = 0; at < terms.size(); ++at) {
+            values.push_back(terms[at].number);
+            adjoints.push_back(pulled[at].number);
+        }
     }
 
-    /// Throws if the statement's value is a NaN in this lane.
-    void blame_value(Index lane) const {
+    /// Throws if the value is a NaN.
+    [[gnu::cold]] void blame_value() const {
         // An argument is a cause only if the result depends on it, unlike an unselected branch.
-        const auto causes = [&](std::size_t node) {
-            return std::isnan(tape_.value(node, lane)) && tape_.adjoint(node, lane) != 0;
-        };
-        if (outline_.op(root_) == nullptr || !causes(root_)) {
-            return;
-        }
-        std::size_t node = root_;
-        for (std::size_t i = 0; i < outline_.arity(node);) {
-            const std::size_t child = outline_.child(node, i++);
-            if (causes(child)) {
-                if (outline_.op(child) == nullptr) {
-                    report(node, lane, "was given a NaN");
-                }
-                node = child;
-                i = 0;
+        const auto causes = [&](std::uint32_t at) { return std::isnan(values[at]) && adjoints[at] != 0; };
+        for (std::uint32_t at = program.outputs[0]; program.code[at].op != nullptr && causes(at);) {
+            const std::vector<std::uint32_t>& arguments = program.code[at].arguments;
+            const auto cause = std::find_if(arguments.begin(), arguments.end(), causes);
+            if (cause == arguments.end() || program.code[*cause].op == nullptr) {
+                report(at, cause == arguments.end() ? "made a NaN" : "was given a NaN");
             }
-        }
-        report(node, lane, "made a NaN");
-    }
-
-    /// Throws if the gradient of one of the `needed` operands is a NaN in this lane.
-    void blame_gradient(Index lane, std::uint32_t needed) const {
-        const auto spoilt = [&](std::size_t node) { return std::isnan(tape_.adjoint(node, lane)); };
-        for (std::size_t leaf = 0; leaf < root_; ++leaf) {
-            if (outline_.op(leaf) != nullptr || (needed >> outline_.operand(leaf) & 1) == 0 ||
-                !spoilt(leaf)) {
-                continue;
-            }
-            for (std::size_t node = leaf + 1; node <= root_; ++node) {
-                if (outline_.first(node) <= leaf && !spoilt(node)) {
-                    report(node, lane, "made a NaN in backward");
-                }
-            }
-            report(root_, lane, "was given a NaN in backward");
+            at = *cause;
         }
     }
 
-private:
-    [[noreturn]] void report(std::size_t node, Index lane, const char* what) const {
+    /// Throws if the adjoint of one of the `needed` operands is a NaN.
+    [[gnu::cold]] void blame_gradient(std::uint32_t needed) const {
+        std::vector<bool> spoilt(values.size());  // and leads to such an operand
+        for (std::uint32_t at = 0; at < values.size(); ++at) {
+            const Program::Instruction& step = program.code[at];
+            bool leads = step.operand >= 0 && (needed >> step.operand & 1) != 0;
+            for (const std::uint32_t argument : step.arguments) {
+                leads = leads || spoilt[argument];
+            }
+            spoilt[at] = leads && std::isnan(adjoints[at]);
+            if (leads && step.op != nullptr && (!spoilt[at] || at == program.outputs[0])) {
+                report(at, spoilt[at] ? "was given a NaN in backward" : "made a NaN in backward");
+            }
+        }
+    }
+
+    [[noreturn, gnu::cold]] void report(std::uint32_t at, const char* what) const {
         std::string arguments;
-        for (std::size_t i = 0; i < outline_.arity(node); ++i) {
-            arguments += join({i > 0 ? ", " : "", tape_.value(outline_.child(node, i), lane)});
+        for (const std::uint32_t argument : program.code[at].arguments) {
+            const double value = values[argument];
+            arguments += arguments.empty() ? "" : ", ";
+            arguments += program.code[at].op->in_double ? join({value}) : join({static_cast<float>(value)});
         }
-        fail<NumericError>({outline_.op(node)->name, ": ", what, ", at (", arguments, ")"});
+        fail<NumericError>({program.code[at].op->name, ": ", what, ", at (", arguments, ")"});
     }
-
-    const Outline<T>& outline_;
-    std::size_t root_;
-    Tape<T> tape_;
 };
 
 /// Throws a `NumericError` that names the op behind the first NaN in a statement's value or, given
 /// an adjoint, in the gradients of the `needed` operands. Returns if it finds none.
 template <class T>
-[[gnu::cold, gnu::noinline]] void blame_nan_in(Program<T> program, const Shape& shape,
+[[gnu::cold, gnu::noinline]] void blame_nan_in(const Loops<T>& loops, const Shape& shape,
                                                std::span<const Source<T>> operands,
                                                const Source<T>* adjoint = nullptr,
                                                std::uint32_t needed = 0) {
     constexpr Index length = 256;
     const T one = 1;
     const Source<T> seed = adjoint != nullptr ? *adjoint : Source<T>{&one, &scalar_layout};
-    const Outline<T> outline(program);
-    const Buffer<T> tiles(length * (std::ssize(operands) + 1));
-    std::array<const T*, max_pass_operands> inputs{};
+    const std::size_t n = operands.size();
+    // The operands, the adjoint, the gradients, and the value.
+    const Buffer<T> memory(length * static_cast<Index>(2 * n + 2));
+    std::array<T*, max_pass_operands> tiles{};
     for (Index begin = 0, size = shape.elements(); begin < size; begin += length) {
         const Index count = std::min(length, size - begin);
-        for (std::size_t i = 0; i <= operands.size(); ++i) {
-            const Source<T>& source = i < operands.size() ? operands[i] : seed;
-            T* tile = tiles.data() + length * static_cast<Index>(i);
-            fill(tile, length, one);
-            gather(source.data, Walk(*source.layout, shape), begin, count, tile);
-            inputs[i] = tile;
+        for (std::size_t i = 0; i < 2 * n + 2; ++i) {
+            tiles[i] = memory.data() + length * static_cast<Index>(i);
+            fill(tiles[i], length, T{0});
+            if (i <= n) {
+                const Source<T>& source = i < n ? operands[i] : seed;
+                gather(source.data, Walk(*source.layout, shape), begin, count, tiles[i]);
+            }
         }
-        const Replay<T> replay(outline, inputs.data(), inputs[operands.size()], length);
+        adjoint != nullptr ? loops.backward(loops, tiles.data(), &tiles[n + 1], tiles[n], nullptr, length)
+                           : loops.forward(loops, tiles.data(), tiles[2 * n + 1], length);
         for (Index lane = 0; lane < count; ++lane) {
-            if (adjoint != nullptr) {
-                replay.blame_gradient(lane, needed);
-            } else {
-                replay.blame_value(lane);
+            bool found = std::isnan(tiles[2 * n + 1][lane]);
+            std::array<Term, max_pass_operands> x;
+            for (std::size_t i = 0; i < n; ++i) {
+                found = found || ((needed >> i & 1) != 0 && std::isnan(tiles[n + 1 + i][lane]));
+                x[i].number = tiles[i][lane];
+            }
+            if (found) {
+                const Replay replay(loops.code->program(), x, tiles[n][lane]);
+                adjoint != nullptr ? replay.blame_gradient(needed) : replay.blame_value();
             }
         }
     }

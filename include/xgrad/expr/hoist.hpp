@@ -1,7 +1,7 @@
-// Choosing the subtrees of a statement that are cheaper to compute before it than within it.
+// Choosing the parts of a statement that are cheaper to compute before it than within it.
 #pragma once
 
-#include <xgrad/expr/program.hpp>
+#include <xgrad/cpu/pass.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -9,41 +9,48 @@ namespace xg::detail::inline XGRAD_ISA {
 inline constexpr Index min_hoisting_size = 2048;
 inline constexpr int min_hoisting_cost = 10;
 
-/// A bit for the last node of each subtree to hoist: one that is costly, and at least 8 times
-/// smaller than the loop it is broadcast into, as is `exp(sin(k))` in `exp(sin(k)) * x`.
+/// A bit for each instruction to hoist: the last of a part that is at least 8 times smaller than the
+/// loop it is broadcast into, as is `exp(sin(k))` in `exp(sin(k)) * x`. `axes` has, for each
+/// operand, a bit for each of the loop's axes that it varies along.
 ///
-/// What is left has no compiled loop and runs op by op, at about one more addition for each node.
-/// So nothing is hoisted unless the saving is larger than that.
-template <class T>
-std::uint64_t choose_hoists(const Outline<T>& outline, const Shape& loop,
-                            std::span<const Source<T>> operands) {
+/// What is left has no compiled loop, and costs about one more addition for each argument. So
+/// nothing is hoisted unless the saving is larger than that.
+[[gnu::noinline]] inline std::uint64_t choose_hoists(const Program& program, const Shape& loop,
+                                                     const std::uint8_t* axes) {
+    std::array<std::uint8_t, 64> varies{};
+    std::uint64_t small = 0;
     std::uint64_t chosen = 0;
     int balance = 0;
-    for (std::size_t node = outline.size(); node-- > 0;) {
-        Shape shape;
-        int cost = 0;
-        for (std::size_t part = outline.first(node); part <= node; ++part) {
-            if (const OpInfo<T>* op = outline.op(part)) {
-                cost += op->cost;
-            } else {
-                shape = broadcast_shapes("", shape, operands[outline.operand(part)].layout->shape);
-            }
+    for (std::size_t at = 0; at < program.code.size() && program.code.size() <= 64; ++at) {
+        const Program::Instruction& step = program.code[at];
+        varies[at] = step.operand >= 0 ? axes[step.operand] : 0;
+        std::uint64_t arguments = 0;
+        for (const std::uint32_t argument : step.arguments) {
+            varies[at] |= varies[argument];
+            arguments |= std::uint64_t{1} << argument;
         }
-        if (cost > 0 && shape.elements() * 8 <= loop.elements()) {
-            chosen |= std::uint64_t{1} << node;
-            balance += cost;
-            node = outline.first(node);
-        } else if (const OpInfo<T>* op = outline.op(node)) {
-            balance -= static_cast<int>(op->arity);
+        Index repeats = 1;
+        for (std::size_t axis = 0; axis < loop.rank(); ++axis) {
+            repeats *= (varies[at] >> axis & 1) != 0 ? 1 : loop.data()[axis];
+        }
+        if (step.op != nullptr && repeats >= 8) {
+            small |= std::uint64_t{1} << at;
+            balance += step.op->cost;
+        } else {
+            chosen |= arguments & small;
+            balance -= static_cast<int>(step.arguments.size());
         }
     }
     return balance >= min_hoisting_cost / 2 ? chosen : 0;
 }
 
-/// A quick test that most statements fail.
-template <class T>
-bool may_hoist(const Kernels<T>& kernels, Index size) {
-    return size >= min_hoisting_size && kernels.packs.cost >= min_hoisting_cost;
+/// The bits that `choose_hoists` wants for one operand.
+inline std::uint8_t varying_axes(const Shape& operand, const Shape& loop) {
+    unsigned axes = 0;
+    for (std::size_t axis = 0; axis < operand.rank(); ++axis) {
+        axes |= operand.data()[axis] > 1 ? 1U << (loop.rank() - operand.rank() + axis) : 0;
+    }
+    return static_cast<std::uint8_t>(axes);
 }
 
 }  // namespace xg::detail::inline XGRAD_ISA

@@ -8,12 +8,6 @@ namespace xg::detail::inline XGRAD_ISA {
 
 inline constexpr Index strip_packs = 16;
 
-template <class T>
-void prefetch_next_tile(const T* at) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) +
-                                                     preferred_tile * sizeof(T)));
-}
-
 /// One position of a loop: where its operands are, and the value of every node there. Once the
 /// tree is inlined, all of it lives in registers.
 template <class N, std::size_t operands, std::size_t nodes, std::uint64_t costly>
@@ -130,9 +124,9 @@ template <class Tree, class N, class T>
 /// The loops of a tree on packs or, for rank 0, on scalars. Those run once and write no value
 /// going backward. A tree without variables compiles no backward loop.
 template <class Tree, class N, class T = typename N::value_type>
-constexpr Loops<T> loops_of(std::span<const OpInfo<T>* const> program) {
+constexpr Loops<T> loops_of(const Code* code) {
     Loops<T> loops{forward_loop<Tree, N, T>, nullptr, Tree::numbers,
-                   Tree::variables,          nullptr, program};
+                   Tree::variables,          nullptr, code};
     loops.cost = Tree::cost;
     loops.copies = Tree::ops == 0;
     if constexpr (Tree::variables != 0) {

@@ -1,7 +1,7 @@
 // A statement's tree as an empty type, and how one number is evaluated and pulled back through it.
 #pragma once
 
-#include <xgrad/core/math.hpp>
+#include <xgrad/math/chain_rule.hpp>
 
 #include <tuple>
 #include <utility>
@@ -10,30 +10,6 @@ namespace xg::detail::inline XGRAD_ISA {
 
 /// What an operand is known to be from its type. A `sum` is a variable whose value may be pending.
 enum class Kind : std::uint8_t { number, data, variable, sum };
-
-/// In which of its operands an op is linear: all together, or one while the others are constants.
-enum class Linearity : std::uint8_t { none, joint, each, first };
-
-template <class Op>
-constexpr Linearity linearity_of() {
-    if constexpr (requires { Op::linearity; }) {
-        return Op::linearity;
-    } else {
-        return Linearity::none;
-    }
-}
-
-/// The cost of an op that does not state one, as of an elementary function.
-inline constexpr int default_cost = 20;
-
-template <class Op>
-constexpr int cost_of() {
-    if constexpr (requires { Op::cost; }) {
-        return Op::cost;
-    } else {
-        return default_cost;
-    }
-}
 
 /// `varying` has a bit for each operand that is no constant.
 constexpr bool is_linear(Linearity linearity, unsigned varying) {
@@ -44,22 +20,6 @@ constexpr bool is_linear(Linearity linearity, unsigned varying) {
 
 /// What an evaluation does about its costly ops.
 enum class Costly : std::uint8_t { compute, keep, recall };
-
-/// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
-/// keeps the infinities and NaNs of unselected branches out of gradients. A zero partial does
-/// likewise, so that it does not matter from which end a chain is multiplied.
-template <class N, class Partial>
-N chain_rule(N adjoint, Partial partial) {
-    if constexpr (std::same_as<Partial, One>) {
-        return adjoint;
-    } else if constexpr (std::same_as<Partial, MinusOne>) {
-        return -adjoint;
-    } else if constexpr (requires { partial.mask; }) {
-        return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
-    } else {
-        return chained(adjoint, N(partial));
-    }
-}
 
 namespace sealed {
 

@@ -1,8 +1,8 @@
 // apply_scalar: scalar code as one graph node, differentiated with dual numbers.
 #pragma once
 
+#include <xgrad/core/dual_math.hpp>
 #include <xgrad/cpu/fold.hpp>
-#include <xgrad/expr/bend.hpp>
 #include <xgrad/graph/apply.hpp>
 
 #include <cstring>
@@ -14,7 +14,7 @@ namespace xg::detail::inline XGRAD_ISA {
 template <class T>
 class ScalarResult : public LeanOp<T, Cpu> {
 public:
-    explicit ScalarResult(Index outputs) : outputs_(outputs) {}
+    ScalarResult(Index outputs, int order) : order_(order), outputs_(outputs) {}
 
     std::string name() const override { return "apply_scalar"; }
     Shape output_shape(std::span<const Shape> /*inputs*/, std::size_t /*output*/) const override {
@@ -34,6 +34,9 @@ public:
     }
 
     void curvature(const Curvature<T>& c) const override {
+        if (order_ < 2) {
+            fail<GraphError>({"apply_scalar: has second derivatives only within hvp, value_grad_hvp and hessian, since its code runs before create_graph asks for them"});
+        }
         const ArrayView<const T> tangent = c.input_tangent(0);
         for (Index j = 0; j < std::ssize(tangent); ++j) {
             if (tangent.data()[j] != 0) {
@@ -41,6 +44,9 @@ public:
             }
         }
     }
+
+protected:
+    int order_;  // of the derivatives that will be taken
 
 private:
     void pull(const T* slopes, const Backward<T>& c, T factor) const {
@@ -59,11 +65,11 @@ private:
 };
 
 /// `code` need only outlive `forward`. Without `derivatives`, those are not even compiled.
-template <class T, class Code, bool derivatives>
+template <class T, class Body, bool derivatives>
 class ScalarCode : public ScalarResult<T> {
 public:
-    ScalarCode(Code& code, Index outputs, int order)
-        : ScalarResult<T>(outputs), code_(code), order_(order) {}
+    ScalarCode(Body& code, Index outputs, int order)
+        : ScalarResult<T>(outputs, order), code_(code) {}
 
     void forward(const Forward<T>& c) const override {
         const Index n = std::ssize(c.input(0));
@@ -72,7 +78,7 @@ public:
             if (c.needs(0)) {
                 T* slopes = c.save({n, m}).data();
                 n <= 4 ? differentiate<4>(c, slopes) : differentiate<8>(c, slopes);
-                if (order_ > 1) {
+                if (this->order_ > 1) {
                     differentiate_twice(c, c.save({n, n, m}).data());
                 }
                 return;
@@ -156,8 +162,7 @@ private:
         }
     }
 
-    Code& code_;
-    int order_;  // of the derivatives that will be taken
+    Body& code_;
 };
 
 }  // namespace xg::detail::inline XGRAD_ISA
@@ -167,13 +172,13 @@ namespace xg::inline XGRAD_ISA {
 /// `[outputs]`, from `code(in, out)` on two spans of `Dual`s: the elements of `x`, and outputs
 /// that start at 0. `code` must be generic and repeatable, since it runs once for every 8 inputs.
 /// It cannot be traced.
-template <class Code, detail::ArrayLike A>
-auto apply_scalar(Code&& code, A&& x, detail::Integer outputs) {
+template <class Body, detail::ArrayLike A>
+auto apply_scalar(Body&& code, A&& x, detail::Integer outputs) {
     using T = typename detail::Common<A>::T;
     static_assert(detail::OnDevice<A, Cpu>, "apply_scalar runs on the CPU");
     detail::require_no_tracer(
         "apply_scalar", "a file cannot hold its code; write it with array ops, or as an xg::Op");
-    using Kind = detail::ScalarCode<T, std::remove_reference_t<Code>, detail::HoldsVar<A>>;
+    using Kind = detail::ScalarCode<T, std::remove_reference_t<Body>, detail::HoldsVar<A>>;
     const auto input = detail::eager(std::forward<A>(x));
     const int order = detail::order_of(detail::slot_of(input).node);
     return xg::apply(detail::make_pooled<Kind>(code, outputs, order), input);

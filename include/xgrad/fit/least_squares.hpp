@@ -2,6 +2,7 @@
 // errors.
 #pragma once
 
+#include <xgrad/derivative/jacobian.hpp>
 #include <xgrad/fit/problem.hpp>
 #include <xgrad/fit/solver/levenberg_marquardt.hpp>
 
@@ -78,7 +79,7 @@ LeastSquaresResult<T> fit_residuals(const Objective<T>& f, const Tensor<T>& x0,
     };
     const auto transposed_product = [&](const Vector& r, Vector& product) {
         return is_defined([&] {
-            product = vector_of(call->vjp(tensor_of<T>(call->output_shape(), r)));
+            product = vector_of(call->pullback()(tensor_of<T>(call->output_shape(), r)));
             return true;
         });
     };
@@ -97,7 +98,7 @@ namespace xg::inline XGRAD_ISA {
 template <class F, detail::ArrayLike A, class T = typename detail::Common<A>::T>
 LeastSquaresResult<T> least_squares(F&& residuals, const A& x0,
                                     const std::type_identity_t<FitOptions<T>>& options = {}) {
-    return detail::fit_residuals<T>(detail::objective_of<T>(residuals), detail::point_of(x0),
+    return detail::fit_residuals<T>(detail::objective_of<T>(residuals), detail::start_of(x0),
                                     options);
 }
 

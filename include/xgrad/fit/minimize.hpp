@@ -39,7 +39,7 @@ namespace xg::inline XGRAD_ISA {
 /// from f only shortens a step.
 template <class F, detail::ArrayLike A, class T = typename detail::Common<A>::T>
 FitResult<T> minimize(F&& f, const A& x0, const std::type_identity_t<FitOptions<T>>& options = {}) {
-    return detail::find_minimum<T>(detail::objective_of<T>(f), detail::point_of(x0), options);
+    return detail::find_minimum<T>(detail::objective_of<T>(f), detail::start_of(x0), options);
 }
 
 }  // namespace xg::inline XGRAD_ISA

@@ -2,8 +2,9 @@
 // from Tensors of T to the plain doubles that the solvers in solver/ work on.
 #pragma once
 
-#include <xgrad/fit/derivatives.hpp>
+#include <xgrad/derivative/recording.hpp>
 #include <xgrad/fit/solver/course.hpp>
+#include <xgrad/ops/shape.hpp>
 
 #include <functional>
 #include <string>
@@ -100,6 +101,7 @@ public:
 
 private:
     Course plan(const Tensor<T>& x0, const FitOptions<T>& options) const {
+        require_untraced_call(op_);
         Vector lower = spread("lower", options.lower);
         Vector upper = spread("upper", options.upper);
         if (options.max_iterations < 0 || !(options.tolerance >= 0)) {
@@ -150,6 +152,12 @@ bool is_defined(F attempt) {
     } catch (const NumericError&) {
         return false;
     }
+}
+
+template <class A>
+auto start_of(const A& x0) {
+    static_assert(OnDevice<A, Cpu>, "minimize and least_squares run on the CPU");
+    return eager(x0).value();
 }
 
 /// f with its type erased, so that a solver is compiled once.

@@ -77,6 +77,10 @@ public:
         run(inputs, outputs);
     }
 
+    /// For a step that takes a derivative: one of its x, as soon as that exists, with a node that is
+    /// its own.
+    virtual Handle as_variable(Handle x) const { return x; }
+
     /// The step as a formula in the names of its inputs, or nothing if a plain call says it all.
     virtual std::string formula(std::span<const std::string> /*inputs*/) const { return {}; }
 };
@@ -91,6 +95,10 @@ struct Step {
     ArrayRef constant{};  // row-major
     std::shared_ptr<const Action> action{};
 };
+
+inline bool takes_derivative(const Step& step) {
+    return step.op == "vjp" || step.op == "jvp";
+}
 
 /// The shapes of a function's input values, and the length that every sequence is taken to have.
 struct Example {
@@ -107,9 +115,10 @@ struct Graph {
     std::vector<Step> steps{};
     std::size_t output = 0;
 
-    // These two come from `finish`.
+    // These come from `finish`.
     std::vector<Type> types{};             // with `dynamic` for each extent that varies
     std::vector<std::size_t> last_uses{};  // the step after which a value can go
+    std::vector<const Action*> differentiated_by{};  // for each value; empty without derivatives
 
     std::size_t input_count() const {
         return arguments.size() +
@@ -203,12 +212,41 @@ struct Graph {
             for (const std::size_t input : steps[at].inputs) {
                 last_uses[input] = at;
             }
+            for (std::size_t i = 2; takes_derivative(steps[at]) && i < steps[at].inputs.size(); ++i) {
+                differentiated_by.resize(types.size());
+                differentiated_by[steps[at].inputs[i]] = steps[at].action.get();
+            }
         }
         last_uses.at(output) = steps.size();
     }
 
     /// The output, from the arguments and parameters.
     Handle run(PoolVector<Handle> values, bool into_var = false) const {
+        if (differentiated_by.empty()) {
+            return run_steps(std::move(values), into_var);
+        }
+        // Derivatives need a graph, whether or not the caller does.
+        bool needs_graph = false;
+        for (Handle& value : values) {
+            value.node = modes().recording ? value.node : NodeRef();
+            needs_graph = needs_graph || value.node;
+        }
+        const Override<bool> recording(modes().recording, true);
+        make_variables(values, 0, values.size());
+        Handle result = run_steps(std::move(values), false);
+        return needs_graph ? result : Handle{result.value};
+    }
+
+private:
+    void make_variables(std::span<Handle> values, std::size_t first, std::size_t count) const {
+        for (std::size_t i = first; i < first + count && !differentiated_by.empty(); ++i) {
+            if (const Action* action = differentiated_by[i]) {
+                values[i] = action->as_variable(std::move(values[i]));
+            }
+        }
+    }
+
+    Handle run_steps(PoolVector<Handle> values, bool into_var) const {
         values.resize(types.size());
         PoolVector<Handle> inputs;
         for (std::size_t at = 0, value = sources(); at < steps.size();
@@ -226,11 +264,11 @@ struct Graph {
             (*step.action.*(last ? &Action::run_last : &Action::run))(
                 inputs, {&values[value], step.outputs});
             inputs.clear();
+            make_variables(values, value, step.outputs);
         }
         return std::move(values[output]);
     }
 
-private:
     void mark_varying(const std::vector<Type>& others) {
         for (std::size_t value = 0; value < others.size(); ++value) {
             types[value].shape = varying(types[value].shape, others[value].shape);

@@ -1,6 +1,8 @@
 // Giving a step that was read from a file its action: every built-in op by name, and a user's.
 #pragma once
 
+#include <xgrad/derivative/create_graph.hpp>
+#include <xgrad/function/derivative_step.hpp>
 #include <xgrad/function/op_step.hpp>
 #include <xgrad/function/registry.hpp>
 #include <xgrad/function/statement_step.hpp>
@@ -21,7 +23,7 @@ namespace xg::detail::inline XGRAD_ISA {
 
 /// The built-in elementwise op of a name, or null.
 template <class T>
-const OpInfo<T>* find_elementwise(std::string_view name) {
+const OpInfo* find_elementwise(std::string_view name) {
     return ops::look_up(name, []<class Op, std::size_t arity>() { return op_info<T, Op, arity>; });
 }
 
@@ -63,7 +65,7 @@ Recipe<T> read_recipe(const State& state, const UserOps<Device>& user_ops) {
     std::size_t depth = 0;
     bool valid = true;
     for (const std::string& token : state.get<std::vector<std::string>>("program")) {
-        const OpInfo<T>* op = nullptr;
+        const OpInfo* op = nullptr;
         if (token == "input") {
             recipe.operands.emplace_back();
         } else if (token == "number") {
@@ -206,6 +208,9 @@ std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string
                                              const UserOps<Device>& user_ops) {
     if (step.constant) {
         return constant_step<Device>(step.constant).action;
+    }
+    if (takes_derivative(step)) {
+        return std::make_shared<DerivativeAction<Device>>(step, derive<Device>);
     }
     if constexpr (Real<T>) {
         if (step.op == "statement") {

@@ -1,6 +1,7 @@
 // Recorder: turns one run of a function into a Graph.
 #pragma once
 
+#include <xgrad/function/derivative_step.hpp>
 #include <xgrad/function/op_step.hpp>
 #include <xgrad/function/statement_step.hpp>
 #include <xgrad/function/unary_steps.hpp>
@@ -93,6 +94,31 @@ public:
         });
     }
 
+    void derivative(bool forward, const Handle& y, std::span<const Handle> x, const Handle& along,
+                    std::span<const Handle> results, Deriving deriving) override {
+        for (const Dtype dtype : {Dtype::float32, Dtype::float64}) {  // a step's outputs have one type
+            std::vector<Handle> inputs{y, along};
+            std::vector<Handle> outputs;
+            for (std::size_t i = 0; i < x.size(); ++i) {
+                if (!x[i].value->traced && (y.value->traced || along.value->traced)) {
+                    fail<GraphError>({"trace_function: a derivative is taken by a Var that is a constant of the "
+                                      "function; make it an Input or a parameter"});
+                }
+                if (results[i].value->dtype == dtype) {
+                    inputs.push_back(x[i]);
+                    outputs.push_back(results[i]);
+                }
+            }
+            if (!outputs.empty()) {
+                record(inputs, outputs, [&] {
+                    Step step{forward ? "jvp" : "vjp", dtype, {}, outputs.size()};
+                    step.action = std::make_shared<DerivativeAction<Device>>(step, deriving);
+                    return step;
+                });
+            }
+        }
+    }
+
 private:
     /// Gives a node to all that is computed from a source, so that a use without it shows a detach.
     struct Source final : Node {
@@ -120,7 +146,7 @@ private:
     template <class T>
     void record_statement(bool on_cuda, const Kernels<T>& kernels, const Reduce<T>* reduce,
                           std::span<const Slot> operands, const Handle& result) {
-        Recipe<T> recipe{{kernels.program.begin(), kernels.program.end()}, {}};
+        Recipe<T> recipe{{kernels.code().tree.begin(), kernels.code().tree.end()}, {}};
         std::vector<Handle> inputs;
         std::size_t rank = 0;
         for (const Slot& slot : operands) {
@@ -137,7 +163,7 @@ private:
         }
         record(inputs, {&result, 1}, [&] {
             require_device(on_cuda);
-            for (const OpInfo<T>* op : kernels.program) {
+            for (const OpInfo* op : kernels.code().tree) {
                 if (op != nullptr && op->custom &&
                     customs_.emplace(std::pair(token_of(*op), dtype_of<T>), op).first->second !=
                         op) {
@@ -164,7 +190,7 @@ private:
         }
         Step step = make();
         // An op that was given nodes but recorded none ran under NoGrad, or for its value alone.
-        const bool passes = outputs[0].node || step.dtype == Dtype::int64;
+        const bool passes = outputs[0].node || step.dtype == Dtype::int64 || takes_derivative(step);
         for (const Handle& input : inputs) {
             step.inputs.push_back(resolve(use_of(input), passes));
         }
@@ -201,14 +227,18 @@ private:
                  "trace follows only its own"});
         }
         const Handle value = values_[found->second];
-        if (!value.node || (passes_gradient && use.node == value.node.get())) {
+        // A leaf that the function makes is a value of its own, since a derivative may be taken by it.
+        const auto* node = static_cast<const Node*>(use.node);
+        const bool is_leaf = passes_gradient && node != nullptr && node->role == Node::Role::leaf;
+        if (!is_leaf && (!value.node || (passes_gradient && node == value.node.get()))) {
             return found->second;
         }
-        const auto [detached, is_new] = detached_.emplace(found->second, values_.size());
+        const auto [detached, is_new] =
+            detached_.emplace(std::pair(found->second, is_leaf ? node : nullptr), values_.size());
         if (is_new) {
             graph_.steps.push_back(unary_step<Device>("detach", value.value->dtype, {}));
             graph_.steps.back().inputs = {found->second};
-            values_.push_back({value.value});
+            values_.push_back({value.value, is_leaf ? handle_from(use).node : NodeRef()});
         }
         return detached->second;
     }
@@ -249,7 +279,7 @@ private:
     std::map<const Array*, std::size_t> numbers_;
     std::map<const Node*, NodeRef> made_;  // by the ops that it was told of
     std::map<const Leaf*, std::size_t> parameters_;
-    std::map<std::size_t, std::size_t> detached_;
+    std::map<std::pair<std::size_t, const Node*>, std::size_t> detached_;
     std::map<std::pair<std::string, Dtype>, const void*> customs_;
     Override<Tracer*> installed_{this_thread().tracer, this};
     Override<Modes> modes_{modes(), {.recording = true, .detecting = false, .scope = new_scope()}};

@@ -1,8 +1,8 @@
 // Registry: how a user's ops come back when a Function is loaded, from callbacks or plug-ins.
 #pragma once
 
-#include <xgrad/core/op.hpp>
-#include <xgrad/expr/op_info.hpp>
+#include <xgrad/graph/vjp.hpp>
+#include <xgrad/ir/symbol.hpp>
 #include <xgrad/io/bytes.hpp>
 
 #include <dlfcn.h>
@@ -60,7 +60,7 @@ using OpFactory = std::function<std::shared_ptr<const Op<T, Device>>(const State
 template <class T, class Device>
 struct OpsOn {
     std::map<std::string, OpFactory<T, Device>> arrays;
-    std::map<std::string, const OpInfo<T>*> elementwise;
+    std::map<std::string, const OpInfo*> elementwise;
 };
 
 /// A function may cast, so these are of both types.

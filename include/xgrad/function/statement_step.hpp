@@ -9,15 +9,14 @@
 namespace xg::detail::inline XGRAD_ISA {
 
 /// An elementwise op's name in a file.
-template <class T>
-std::string token_of(const OpInfo<T>& op) {
+inline std::string token_of(const OpInfo& op) {
     return op.custom ? join({custom_prefix, op.name, "/", op.arity}) : std::string(op.name);
 }
 
 /// A statement without its arrays.
 template <class T>
 struct Recipe {
-    std::vector<const OpInfo<T>*> program;
+    std::vector<const OpInfo*> program;
     std::vector<std::optional<double>> operands;  // a number, or nothing for the next input
     const Reducer<T>* reducer = nullptr;
     Over over{};
@@ -26,7 +25,7 @@ struct Recipe {
         std::vector<std::string> tokens;
         std::vector<double> numbers;
         auto operand = operands.begin();
-        for (const OpInfo<T>* op : program) {
+        for (const OpInfo* op : program) {
             if (op != nullptr) {
                 tokens.push_back(token_of(*op));
             } else if (const std::optional<double> number = *operand++) {
@@ -60,7 +59,7 @@ struct Recipe {
 template <class T, class Device>
 class StatementAction final : public Action {
 public:
-    explicit StatementAction(Recipe<T> recipe) : recipe_(std::move(recipe)) {}
+    explicit StatementAction(Recipe<T> recipe) : recipe_(std::move(recipe)), code_(std::make_shared<OwnedCode>(recipe_.program)) {}
 
     Shape output_shape(std::span<const Type> inputs, std::size_t output) const override {
         const auto count =
@@ -89,7 +88,7 @@ public:
         std::vector<std::string> stack;
         auto input = inputs.begin();
         auto operand = recipe_.operands.begin();
-        for (const OpInfo<T>* op : recipe_.program) {
+        for (const OpInfo* op : recipe_.program) {
             if (op == nullptr) {
                 const std::optional<double> number = *operand++;
                 stack.push_back(number ? join({*number}) : *input++);
@@ -124,7 +123,7 @@ private:
         const Reduce<T>* how = reduce ? &*reduce : nullptr;
         return recipe_.program.size() == 1
                    ? Run::run(kernels_of<T, Operand<Kind::variable>>, operands, how, mode)
-                   : Run::interpret(recipe_.program, operands, how, mode);
+                   : Run::interpret(code_, operands, how, mode);
     }
 
     template <class Kind>
@@ -147,6 +146,7 @@ private:
     }
 
     Recipe<T> recipe_;
+    CodeRef code_;
 };
 
 template <class T, class Device>

@@ -29,7 +29,22 @@ ArrayRef checked_seed(std::string_view op, const Root& root, Seed&& seed) {
 inline void require_untraced_root(std::string_view op, const Handle& root) {
     if (root.value->traced) {
         fail<GraphError>(
-            {op, " cannot be traced: trace the function alone, and differentiate its result"});
+            {op, " cannot be traced: use create_graph, or trace the function alone and differentiate its result"});
+    }
+}
+
+inline void require_target(std::string_view op, std::size_t position, const Node* target) {
+    if (target == nullptr) {
+        fail<GraphError>({op, ": Var ", position,
+                          " is a constant or a frozen leaf, so the graph holds no gradient for it"});
+    }
+}
+
+inline void require_graph(std::string_view op, const Handle& root) {
+    if (!root.node && !modes().recording) {
+        fail<GraphError>({op,
+                          ": the root has no graph, and NoGrad is active; compute it before the "
+                          "guard, or use value_and_grad, which records under one"});
     }
 }
 
@@ -75,17 +90,9 @@ std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gra
     require_untraced(op, seed);
     const std::array<Node*, sizeof...(Vars)> targets{handle_of(vars).node.get()...};
     for (std::size_t i = 0; i < targets.size(); ++i) {
-        if (targets[i] == nullptr) {
-            fail<GraphError>({op, ": Var ", i,
-                              " is a constant or a frozen leaf, so the graph "
-                              "holds no gradient for it"});
-        }
+        require_target(op, i, targets[i]);
     }
-    if (!root.node && !modes().recording) {
-        fail<GraphError>({op,
-                          ": the root has no graph, and NoGrad is active; compute it before the "
-                          "guard, or use value_and_grad, which records under one"});
-    }
+    require_graph(op, root);
     if (!root.node) {
         return {zeros_like(vars)...};
     }

@@ -30,13 +30,15 @@ public:
         Call& operator=(const Call&) = delete;
         virtual ~Call() = default;
         virtual Rerun operator()() = 0;
+        /// The same as if there were no checkpoint, so that the result's graph leads to them.
+        virtual Handle inlined() = 0;
     };
 
     CheckpointNode(std::shared_ptr<Call> call, ArrayRef value)
         : Node(Role::computed, value->shape()), call_(std::move(call)), value_(std::move(value)) {}
 
     /// Runs the function, and records a node in place of its graph. Returns nothing if it captures
-    /// what tangents will flow from, which need the graph.
+    /// what higher derivatives will be taken by, which need the graph.
     static Handle record(std::shared_ptr<Call> call, std::span<const NodeRef> arguments) {
         const Rerun run = (*call)();
         PoolVector<NodeRef> sources(arguments.begin(), arguments.end());
@@ -61,6 +63,23 @@ public:
     }
 
     std::string name() const override { return "checkpoint"; }
+    Type type() const override { return {Type::checkpoint, dtype_of<T>}; }
+
+    /// The function's graph in full.
+    Handle rebuilt() const {
+        Handle result = call_->inlined();
+        if (!result.node || !repeats_value(*result.value)) {
+            refuse();
+        }
+        return result;
+    }
+
+    [[noreturn]] static void refuse() {
+        fail<GraphError>(
+            {"checkpoint: the function did not repeat itself in backward; something "
+             "it captures was changed or rebound, it draws random numbers, or another thread "
+             "computes from its captures alone"});
+    }
 
     void validate() const override {
         if (!freed && captured_versions() != versions_) {
@@ -113,13 +132,6 @@ private:
             }
         }
         sweep.settle<U, Device>(gradient);
-    }
-
-    [[noreturn]] static void refuse() {
-        fail<GraphError>(
-            {"checkpoint: the function did not repeat itself in backward; something "
-             "it captures was changed or rebound, it draws random numbers, or another thread "
-             "computes from its captures alone"});
     }
 
     /// Versions only grow, so their sum changes whenever one does.
@@ -235,8 +247,7 @@ public:
         return run;
     }
 
-    /// Runs the function as if there were no checkpoint.
-    Handle inlined() {
+    Handle inlined() override {
         const auto passed = std::apply(
             [](const Kept&... kept) { return std::tuple<StandIn<Kept>...>{as_passed(kept)...}; },
             arguments_);

@@ -43,7 +43,7 @@ struct Lineage {
     std::uint64_t scope = modes().scope;
     /// The longest chain of `with_slice` and the like that leads to it.
     std::uint32_t updates = 0;
-    /// 1 if tangents will sweep the graph, 2 if Hessians will.
+    /// That of the derivatives which are known to follow, if they are not plain gradients.
     std::uint32_t order = 0;
 
     void inherit(const Lineage& input) {
@@ -63,7 +63,7 @@ public:
 
     /// Which class a node is of, for hosts that are built without RTTI.
     struct Type {
-        enum Family : std::uint8_t { other, statement, reduction, view, op, cast };
+        enum Family : std::uint8_t { other, statement, reduction, view, op, cast, checkpoint };
         Family family = other;
         Dtype dtype{};
     };

@@ -19,7 +19,6 @@ struct Goal {
     Kind kind = Kind::leaves;
     std::span<Node* const> targets{};
     std::uint64_t scope = 0;       // the sweep stops at nodes of earlier scopes
-    bool keeps_gradients = false;  // of every node
 };
 
 /// All of a sweep's state lives here and not in the nodes, so threads can sweep a shared graph.
@@ -77,7 +76,6 @@ public:
     }
 
     Goal::Kind kind() const { return goal_.kind; }
-    bool keeps_gradients() const { return goal_.keeps_gradients; }
 
     /// The entry of an entry's input, or `none` if that needs no gradient.
     std::uint32_t input(std::uint32_t entry, std::size_t position) const {

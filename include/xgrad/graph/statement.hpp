@@ -2,7 +2,6 @@
 #pragma once
 
 #include <xgrad/expr/hoist.hpp>
-#include <xgrad/expr/machine.hpp>
 #include <xgrad/graph/affine_node.hpp>
 #include <xgrad/graph/tracer.hpp>
 
@@ -43,7 +42,7 @@ public:
     [[gnu::noinline]] static Handle run_on_sums(const Kernels<T>& kernels, OperandList& operands,
                                                 bool is_affine, RunMode mode) {
         if (is_affine && (mode == RunMode::with_backward || mode == RunMode::into_var) &&
-            operands.shape().empty() && only_backward_follows(operands.slots()) &&
+            operands.shape().empty() && is_plainly_recorded(operands.slots()) &&
             std::any_of(operands.slots().begin(), operands.slots().end(), is_pending)) {
             return AffineNode<T>::record(kernels, operands);
         }
@@ -51,22 +50,10 @@ public:
         return run(kernels, operands, nullptr, mode);
     }
 
-    /// As `run`, for a program that has no compiled loops. It must end in an op.
-    static Handle interpret(Program<T> program, OperandList& operands, const Reduce<T>* reduce,
-                            RunMode mode) {
-        const Index size = size_of(operands.shape());
-        if (IsCuda<Device> || size < Machine<T>::least_size) {
-            return Statement(interpreted(program, operands), operands, reduce, mode).start();
-        }
-        std::uint32_t streamed = 0;
-        for (std::size_t i = 0; i < operands.slots().size(); ++i) {
-            const Array* value = operands.slots()[i].value;
-            streamed |= value != nullptr && value->size() == size ? 1U << i : 0;
-        }
-        return Statement(
-                   make_pooled<Machine<T>>(program, variables_among(operands.slots()), streamed),
-                   operands, reduce, mode)
-            .start();
+    /// As `run`, for code that has no compiled loops.
+    [[gnu::noinline]] static Handle interpret(CodeRef code, OperandList& operands,
+                                              const Reduce<T>* reduce, RunMode mode) {
+        return Statement(interpreted(std::move(code), operands), operands, reduce, mode).start();
     }
 
 private:
@@ -78,13 +65,13 @@ private:
           size_(size_of(operands.shape())) {
         operands.require_intact();
         if (size_ == 0) {
-            require_assigned(operands.slots(), kernels_->packs.variables, kernels_->program.back());
+            require_assigned(operands.slots(), kernels_->packs.variables, kernels_->code());
         }
     }
 
     /// An array that was never assigned is empty, and would swallow whatever it is combined with.
     [[gnu::cold]] static void require_assigned(std::span<const Slot> slots, std::uint64_t variables,
-                                               const OpInfo<T>* op) {
+                                               const Code& code) {
         for (std::size_t i = 0; i < slots.size(); ++i) {
             const bool is_var = (variables >> i & 1) != 0;
             const auto is_lost = [&](const Slot& other) {
@@ -92,7 +79,7 @@ private:
             };
             if (slots[i].value != nullptr && is_unassigned(*slots[i].value) &&
                 std::any_of(slots.begin(), slots.end(), is_lost)) {
-                refuse_unassigned(op->name);
+                refuse_unassigned(code.name());
             }
         }
     }
@@ -126,8 +113,9 @@ private:
         return false;
     }
 
-    static KernelsRef<T> interpreted(Program<T> program, const OperandList& operands) {
-        return make_pooled<Interpreted<T>>(program, variables_among(operands.slots()));
+    static KernelsRef<T> interpreted(CodeRef code, const OperandList& operands) {
+        return make_pooled<Interpreted<T>>(std::move(code), operands.slots().size(),
+                                           variables_among(operands.slots()));
     }
 
     [[gnu::noinline]] Handle start() {
@@ -148,38 +136,37 @@ private:
 
     Handle evaluate() {
         // A hoisted part may hold a NaN that the rest discards, which is no anomaly.
-        if (!IsCuda<Device> && may_hoist(*kernels_, size_) && !modes().detecting) {
-            const Outline<T> outline(kernels_->program);
-            const Sources<T> sources(operands_.slots());
-            if (const auto chosen = choose_hoists(outline, operands_.shape(), sources.all())) {
-                return run_part(outline, outline.size() - 1, chosen, reduce_, mode_);
+        if (!IsCuda<Device> && size_ >= min_hoisting_size &&
+            kernels_->packs.cost >= min_hoisting_cost && !modes().detecting) {
+            std::array<std::uint8_t, max_statement_operands> axes{};
+            for (std::size_t i = 0; i < operands_.slots().size(); ++i) {
+                const Array* value = operands_.slots()[i].value;
+                axes[i] = value != nullptr ? varying_axes(value->shape(), operands_.shape()) : 0;
+            }
+            const Program& program = kernels_->code().program();
+            if (const auto chosen = choose_hoists(program, operands_.shape(), axes.data())) {
+                return run_part(program.outputs[0], chosen, reduce_, mode_);
             }
         }
         return compute_and_record();
     }
 
-    /// Runs the subtree that ends at `last`, after the `chosen` subtrees within it.
-    [[gnu::noinline]] Handle run_part(const Outline<T>& outline, std::size_t last,
-                                      std::uint64_t chosen, const Reduce<T>* reduce,
-                                      RunMode mode) const {
-        Operands<max_statement_operands> operands;
-        PoolVector<const OpInfo<T>*> code;
-        for (std::size_t node = outline.first(last); node <= last; ++node) {
-            const std::uint64_t ahead = chosen >> node;
-            const std::size_t end = node + static_cast<std::size_t>(std::countr_zero(ahead));
-            if (ahead != 0 && outline.first(end) == node) {
-                const RunMode inner = mode == RunMode::value_only ? mode : RunMode::normal;
-                operands.push("", subexpression(run_part(outline, end, 0, nullptr, inner)));
-                code.push_back(nullptr);
-                node = end;
-                continue;
-            }
-            if (outline.op(node) == nullptr) {
-                operands.push("", operands_.slots()[outline.operand(node)]);
-            }
-            code.push_back(outline.op(node));
+    /// Runs the program up to instruction `root`, after the `chosen` parts of it.
+    [[gnu::noinline]] Handle run_part(std::uint32_t root, std::uint64_t chosen,
+                                      const Reduce<T>* reduce, RunMode mode) const {
+        const OwnedCode& part = part_of(kernels_->code(), root, chosen);
+        if (part.origins.size() > max_statement_operands) {  // only a derivative can have so many
+            return run_part(root, 0, reduce, mode);
         }
-        return Statement(interpreted(code, operands), operands, reduce, mode).compute_and_record();
+        const auto count = static_cast<std::uint32_t>(operands_.slots().size());
+        const RunMode inner = mode == RunMode::value_only ? mode : RunMode::normal;
+        Operands<max_statement_operands> operands;
+        for (const std::uint32_t origin : part.origins) {
+            origin < count ? operands.push("", operands_.slots()[origin])
+                           : operands.push("", subexpression(run_part(origin - count, 0, nullptr, inner)));
+        }
+        return Statement(interpreted({kernels_, &part}, operands), operands, reduce, mode)
+            .compute_and_record();
     }
 
     Handle compute_and_record() {
@@ -254,10 +241,10 @@ private:
 
     [[noreturn, gnu::cold]] void blame_nan() const {
         if constexpr (!IsCuda<Device>) {
-            blame_nan_in(kernels_->program, operands_.shape(), Sources<T>(operands_.slots()).all());
+            blame_nan_in(kernels_->packs, operands_.shape(), Sources<T>(operands_.slots()).all());
         }
         fail<NumericError>(
-            {reduce_ != nullptr ? reduce_->reducer->name : kernels_->program.back()->name,
+            {reduce_ != nullptr ? reduce_->reducer->name : kernels_->code().name(),
              ": its result holds a NaN"});
     }
 

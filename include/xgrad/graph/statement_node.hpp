@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/expr/anomaly.hpp>
+#include <xgrad/expr/kernels.hpp>
 #include <xgrad/graph/operands.hpp>
 #include <xgrad/graph/sweep.hpp>
 
@@ -84,7 +85,7 @@ public:
     StatementNode(KernelsRef<T> kernels, const Shape& result)
         : Node(Role::computed, result), kernels_(std::move(kernels)) {}
 
-    std::string name() const override { return std::string(kernels_->program.back()->name); }
+    std::string name() const override { return std::string(kernels_->code().name()); }
     Type type() const override { return {Type::statement, dtype_of<T>}; }
 
     void backward(Sweep& sweep, const Array& gradient) override {
@@ -103,6 +104,9 @@ public:
     }
 
     const Kernels<T>& kernels() const { return *kernels_; }
+
+    /// Shares the ownership of what its code has derived.
+    CodeRef share(const Code& derived) const { return {kernels_, &derived}; }
 
     /// Sets up the backward pass over `loop`, and has `run` run it.
     template <class Run>
@@ -131,7 +135,7 @@ public:
 protected:
     void blame_body(const Shape& loop, const Source<T>& adjoint) const {
         if constexpr (!IsCuda<Device>) {
-            blame_nan_in(kernels_->program, loop, Sources<T>(inputs).all(), &adjoint,
+            blame_nan_in(kernels_->packs, loop, Sources<T>(inputs).all(), &adjoint,
                          variables_among(inputs));
         }
     }

@@ -27,9 +27,8 @@ public:
         }
     }
 
-    /// Runs each node that has a gradient, and then `after(entry)`, which may add into its sinks.
-    template <class After>
-    void visit_all(After after) {
+    /// Runs each node that has a gradient.
+    [[gnu::noinline]] void visit_all() {
         std::optional<LongGradients> long_gradients;
         if (order.size() >= LongGradients::many) {
             long_gradients.emplace(*this);
@@ -44,8 +43,7 @@ public:
             if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {
                 node.backward(*this, *entry.gradient.array);
             }
-            after(running_);
-            if (!entry.wanted && !keeps_gradients()) {
+            if (!entry.wanted) {
                 if (entry.gradient.set && node.shape.empty() && !spare_) {
                     spare_ = std::move(entry.gradient.array);
                 }
@@ -67,6 +65,14 @@ public:
         return entry != none && entries[entry].gradient.set
                    ? entries[entry].gradient.array
                    : filled<T, Device>("grad", node.shape, 0);
+    }
+
+    /// Forgets the targets' gradients, so that it can run from another seed.
+    void reset() {
+        for (Entry& entry : entries) {
+            entry.gradient = {};
+            entry.claimed_by = none;
+        }
     }
 
     /// Whether an input of the running node needs its gradient.
@@ -158,7 +164,7 @@ public:
     ArrayRef take_gradient() {
         Entry& entry = entries[running_];
         ArrayRef& array = entry.gradient.array;
-        return entry.wanted || keeps_gradients() || !array->writable() ? clone<T, Device>(*array)
+        return entry.wanted || !array->writable() ? clone<T, Device>(*array)
                                                                        : std::move(array);
     }
 
@@ -181,10 +187,6 @@ private:
         std::size_t position;
         ArrayRef gradient;
     };
-
-    [[gnu::noinline]] void visit_all() {
-        visit_all([](std::uint32_t /*entry*/) {});
-    }
 
     template <class T, class Device>
     [[gnu::noinline]] T* irregular_scalar_sink(std::size_t position) {

@@ -12,6 +12,10 @@ struct Kernels;
 template <class T>
 struct Reduce;
 
+/// `derive`, on some device. It is handed to a tracer, so that only its users compile it.
+using Deriving = PoolVector<Handle> (*)(std::string_view op, bool forward, const Handle& y,
+                                        std::span<const Handle> x, const Handle& along);
+
 class GraphTracer : public Tracer {
 public:
     /// What takes the place of a parameter in the trace; null for any other leaf.
@@ -26,6 +30,11 @@ public:
     /// `op` is an `Op` on that device, of the element type of its outputs.
     virtual void op(bool on_cuda, std::shared_ptr<const void> op, std::span<const Handle> inputs,
                     std::span<const Handle> outputs) = 0;
+
+    /// The derivatives that `create_graph` took of `y` by `x`, forward or backward. `along` is a
+    /// tangent of the one x, or a seed for y.
+    virtual void derivative(bool forward, const Handle& y, std::span<const Handle> x,
+                            const Handle& along, std::span<const Handle> results, Deriving deriving) = 0;
 
 protected:
     ~GraphTracer() = default;
@@ -45,11 +54,9 @@ inline bool is_traced(std::span<const Slot> operands) {
            (tracer() != nullptr || std::any_of(operands.begin(), operands.end(), marked));
 }
 
-/// Whether nothing but a plain backward pass will look at the node of an op on these operands.
-inline bool only_backward_follows(std::span<const Slot> operands) {
-    return modes().recording && !modes().detecting && !is_traced(operands) &&
-           std::none_of(operands.begin(), operands.end(),
-                        [](const Slot& slot) { return order_of(slot.node) > 0; });
+/// Whether an op on these operands is recorded, and neither a tracer nor DetectAnomaly looks on.
+inline bool is_plainly_recorded(std::span<const Slot> operands) {
+    return modes().recording && !modes().detecting && !is_traced(operands);
 }
 
 inline Use use_of(const Handle& handle) {

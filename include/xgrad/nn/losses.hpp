@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/ops/activation.hpp>
+#include <xgrad/ops/cast.hpp>
 #include <xgrad/ops/index.hpp>
 #include <xgrad/ops/reduce.hpp>
 
@@ -12,6 +13,7 @@ template <class T, class Device>
 class CrossEntropy final : public LeanOp<T, Device> {
 public:
     std::string name() const override { return "cross_entropy"; }
+    bool keeps_input(std::size_t /*i*/) const override { return true; }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         const Shape& logits = inputs[0];
@@ -81,45 +83,24 @@ public:
         }
     }
 
-    void jvp(const Jvp<T, Device>& c) const override {
-        const ArrayView<const std::int64_t> labels = c.indices(1);
-        const Index classes = c.input_shape(0)[-1];
-        double total = 0;
-        for (Index row = 0; row < std::ssize(labels); ++row) {
-            total += expected_tangent(c, row) -
-                     c.input_tangent(0).data()[row * classes + labels.data()[row]];
+    // g·(softmax - one_hot) / rows.
+    void vjp(const Vjp<T, Device>& c) const override {
+        using V = Var<T, Device>;
+        const V logits = c.input(0);
+        if (logits.size() == 0) {
+            return;
         }
-        *c.output_tangent().data() =
-            static_cast<T>(labels.size() > 0 ? total / static_cast<double>(labels.size()) : 0);
-    }
-
-    // The tangent of a softmax p is p·(ż - Σ p·ż).
-    void curvature(const Curvature<T, Device>& c) const override {
-        const Index classes = c.input_shape(0)[-1];
-        const Index rows = std::ssize(c.indices(1));
-        const T* powers = c.saved(0).data();
-        const T* tangent = c.input_tangent(0).data();
-        T* gradient = c.input_grad(0).data();
-        for (Index row = 0; row < rows && *c.output_grad().data() != 0; ++row) {
-            const T scale = *c.output_grad().data() / static_cast<T>(rows) / c.saved(1).data()[row];
-            const T mean = expected_tangent(c, row);
-            for (Index at = row * classes; at < (row + 1) * classes; ++at) {
-                gradient[at] += scale * along(powers[at], tangent[at] - mean);
-            }
-        }
-    }
-
-private:
-    template <class Context>
-    static T expected_tangent(const Context& c, Index row) {
-        const Index classes = c.input_shape(0)[-1];
-        const T* powers = c.saved(0).data() + row * classes;
-        const T* tangent = c.input_tangent(0).data() + row * classes;
-        double sum = 0;
-        for (Index j = 0; j < classes; ++j) {
-            sum += along(powers[j], tangent[j]);
-        }
-        return static_cast<T>(sum) / c.saved(1).data()[row];
+        const Index classes = logits.shape(-1);
+        const Shape rows = splice(logits.shape(), logits.rank() - 1, logits.rank(), {1});
+        const auto peak = wrap<V>(reduced_to<T, Device>({handle_of(logits).value}, rows,
+                                                        reducers::Peak::on<T, Device>));
+        const V powers = formula([](auto z, auto most) { return math::exp(z - most); }, logits, peak);
+        const auto slope = [](auto g, auto power, auto sum, auto label, auto position, auto count) {
+            return chained(g / count, power / sum - math::where(label == position, 1, 0));
+        };
+        c.add_to_grad(0, formula(slope, c.output_grad(), powers, sum_to(powers, rows),
+                                 xg::cast<T>(xg::reshape(c.indices(1), rows)),
+                                 arange<T, Device>(classes), size_of(rows)));
     }
 };
 

@@ -13,13 +13,6 @@ struct Sigmoid {
     static auto partials(auto y, auto /*x*/) { return std::tuple{y * (1 - y)}; }
 };
 
-struct Softplus {
-    static constexpr std::string_view name = "softplus";
-    static constexpr int cost = 40;
-    static auto value(auto x) { return math::softplus(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::sigmoid(x)}; }
-};
-
 struct Relu {
     static constexpr std::string_view name = "relu";
     static constexpr int cost = 1;
@@ -32,7 +25,7 @@ struct LeakyRelu {
     static constexpr int cost = 2;
     static auto value(auto x, auto slope) { return math::where(x > 0, x, slope * x); }
     static auto partials(auto /*y*/, auto x, auto slope) {
-        return std::tuple{math::where(x > 0, 1, slope), math::only_if(x < 0, x)};
+        return std::tuple{math::where(x > 0, 1, slope), math::only_if(x <= 0, x)};
     }
 };
 

@@ -5,50 +5,6 @@
 
 namespace xg::detail::ops::inline XGRAD_ISA {
 
-struct Add {
-    static constexpr std::string_view name = "add";
-    static constexpr Linearity linearity = Linearity::joint;
-    static constexpr int cost = 1;
-    static auto value(auto a, auto b) { return a + b; }
-    static auto partials(auto /*y*/, auto /*a*/, auto /*b*/) {
-        return std::tuple{math::one, math::one};
-    }
-};
-
-struct Subtract {
-    static constexpr std::string_view name = "subtract";
-    static constexpr Linearity linearity = Linearity::joint;
-    static constexpr int cost = 1;
-    static auto value(auto a, auto b) { return a - b; }
-    static auto partials(auto /*y*/, auto /*a*/, auto /*b*/) {
-        return std::tuple{math::one, math::minus_one};
-    }
-};
-
-struct Multiply {
-    static constexpr std::string_view name = "multiply";
-    static constexpr Linearity linearity = Linearity::each;
-    static constexpr int cost = 1;
-    static auto value(auto a, auto b) { return a * b; }
-    static auto partials(auto /*y*/, auto a, auto b) { return std::tuple{b, a}; }
-};
-
-struct Divide {
-    static constexpr std::string_view name = "divide";
-    static constexpr Linearity linearity = Linearity::first;
-    static constexpr int cost = 4;
-    static auto value(auto a, auto b) { return a / b; }
-    static auto partials(auto y, auto /*a*/, auto b) { return std::tuple{1 / b, -y / b}; }
-};
-
-struct Negate {
-    static constexpr std::string_view name = "negate";
-    static constexpr Linearity linearity = Linearity::joint;
-    static constexpr int cost = 1;
-    static auto value(auto x) { return -x; }
-    static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{math::minus_one}; }
-};
-
 struct Square {
     static constexpr std::string_view name = "square";
     static constexpr int cost = 1;
@@ -56,37 +12,11 @@ struct Square {
     static auto partials(auto /*y*/, auto x) { return std::tuple{x + x}; }
 };
 
-struct Sqrt {
-    static constexpr std::string_view name = "sqrt";
-    static constexpr int cost = 5;
-    static auto value(auto x) { return math::sqrt(x); }
-    static auto partials(auto y, auto /*x*/) { return std::tuple{0.5 / y}; }
-};
-
 struct Rsqrt {
     static constexpr std::string_view name = "rsqrt";
     static constexpr int cost = 9;
     static auto value(auto x) { return math::rsqrt(x); }
     static auto partials(auto y, auto /*x*/) { return std::tuple{-0.5 * y * y * y}; }
-};
-
-// d/dx = p·xᵖ⁻¹, taken as 0 at p = 0. d/dp = y·log(x), taken as 0 at x = 0, p ≥ 0.
-struct Pow {
-    static constexpr std::string_view name = "pow";
-    static constexpr int cost = 40;
-    static auto value(auto x, auto p) { return math::pow(x, p); }
-    static auto partials(auto y, auto x, auto p) {
-        return std::tuple{math::only_if(p != 0, p * math::pow(x, p - 1)),
-                          math::only_if(x != 0 || p < 0, y * math::log(x))};
-    }
-};
-
-struct Hypot {
-    static constexpr std::string_view name = "hypot";
-    static auto value(auto a, auto b) { return math::hypot(a, b); }
-    static auto partials(auto y, auto a, auto b) {
-        return std::tuple{math::only_if(y != 0, a / y), math::only_if(y != 0, b / y)};
-    }
 };
 
 }  // namespace xg::detail::ops::inline XGRAD_ISA

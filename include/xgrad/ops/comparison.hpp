@@ -5,27 +5,6 @@
 
 namespace xg::detail::ops::inline XGRAD_ISA {
 
-/// The op that gives 1 where `Condition::holds` and 0 elsewhere.
-template <class Condition>
-struct Test {
-    static constexpr int cost = 1;
-    static auto value(auto... x) { return math::where(Condition::holds(x...), 1, 0); }
-    template <class... N>
-    static auto partials(auto /*y*/, N... /*x*/) {
-        return std::array<Zero, sizeof...(N)>{};
-    }
-};
-
-struct Less : Test<Less> {
-    static constexpr std::string_view name = "less";
-    static auto holds(auto a, auto b) { return a < b; }
-};
-
-struct LessEqual : Test<LessEqual> {
-    static constexpr std::string_view name = "less_equal";
-    static auto holds(auto a, auto b) { return a <= b; }
-};
-
 struct Greater : Test<Greater> {
     static constexpr std::string_view name = "greater";
     static auto holds(auto a, auto b) { return a > b; }
@@ -34,26 +13,6 @@ struct Greater : Test<Greater> {
 struct GreaterEqual : Test<GreaterEqual> {
     static constexpr std::string_view name = "greater_equal";
     static auto holds(auto a, auto b) { return a >= b; }
-};
-
-struct Equal : Test<Equal> {
-    static constexpr std::string_view name = "equal";
-    static auto holds(auto a, auto b) { return a == b; }
-};
-
-struct LogicalAnd : Test<LogicalAnd> {
-    static constexpr std::string_view name = "logical_and";
-    static auto holds(auto a, auto b) { return a != 0 && b != 0; }
-};
-
-struct LogicalOr : Test<LogicalOr> {
-    static constexpr std::string_view name = "logical_or";
-    static auto holds(auto a, auto b) { return a != 0 || b != 0; }
-};
-
-struct LogicalNot : Test<LogicalNot> {
-    static constexpr std::string_view name = "logical_not";
-    static auto holds(auto x) { return x == 0; }
 };
 
 struct Isnan : Test<Isnan> {

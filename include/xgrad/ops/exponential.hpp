@@ -3,39 +3,13 @@
 
 #include <xgrad/graph/expression.hpp>
 
-#include <numbers>
-
 namespace xg::detail::ops::inline XGRAD_ISA {
-
-struct Exp {
-    static constexpr std::string_view name = "exp";
-    static auto value(auto x) { return math::exp(x); }
-    static auto partials(auto y, auto /*x*/) { return std::tuple{y}; }
-};
-
-struct Expm1 {
-    static constexpr std::string_view name = "expm1";
-    static auto value(auto x) { return math::expm1(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::exp(x)}; }
-};
-
-struct Log {
-    static constexpr std::string_view name = "log";
-    static auto value(auto x) { return math::log(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{1 / x}; }
-};
-
-struct Log1p {
-    static constexpr std::string_view name = "log1p";
-    static auto value(auto x) { return math::log1p(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{1 / (1 + x)}; }
-};
 
 struct Logaddexp {
     static constexpr std::string_view name = "logaddexp";
     static constexpr int cost = 40;
     /// a - b, but 0 for equal infinities.
-    static auto gap(auto a, auto b) { return math::where(a == b, 0, a - b); }
+    static auto gap(auto a, auto b) { return math::where(a == b && !math::isfinite(a), 0, a - b); }
     static auto value(auto a, auto b) { return math::maximum(a, b) + softplus_excess(gap(a, b)); }
     static auto partials(auto /*y*/, auto a, auto b) {
         const auto live = math::maximum(a, b) != -std::numeric_limits<double>::infinity();
@@ -51,51 +25,8 @@ struct Xlogy {
     }
     static auto partials(auto /*result*/, auto x, auto y) {
         return std::tuple{math::only_if(x != 0 || y > 0, math::log(y)),
-                          math::only_if(x != 0, x / y)};
+                          math::only_if(x != 0 || y > 0, x / y)};
     }
-};
-
-struct Sinh {
-    static constexpr std::string_view name = "sinh";
-    static auto value(auto x) { return math::sinh(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::cosh(x)}; }
-};
-
-struct Cosh {
-    static constexpr std::string_view name = "cosh";
-    static auto value(auto x) { return math::cosh(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::sinh(x)}; }
-};
-
-struct Tanh {
-    static constexpr std::string_view name = "tanh";
-    static auto value(auto x) { return math::tanh(x); }
-    static auto partials(auto y, auto /*x*/) { return std::tuple{1 - y * y}; }
-};
-
-struct Erf {
-    static constexpr std::string_view name = "erf";
-    static constexpr int cost = 40;
-    static auto value(auto x) { return math::erf(x); }
-    static auto partials(auto /*y*/, auto x) {
-        return std::tuple{2 * std::numbers::inv_sqrtpi * math::exp(-x * x)};
-    }
-};
-
-struct Erfc {
-    static constexpr std::string_view name = "erfc";
-    static constexpr int cost = 100;
-    static auto value(auto x) { return math::erfc(x); }
-    static auto partials(auto /*y*/, auto x) {
-        return std::tuple{-2 * std::numbers::inv_sqrtpi * math::exp(-x * x)};
-    }
-};
-
-struct Lgamma {
-    static constexpr std::string_view name = "lgamma";
-    static constexpr int cost = 200;
-    static auto value(auto x) { return math::lgamma(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::digamma(x)}; }
 };
 
 }  // namespace xg::detail::ops::inline XGRAD_ISA

@@ -1,8 +1,9 @@
-// The array ops that factor a matrix, with their first and second derivatives.
+// The array ops that factor a matrix.
 #pragma once
 
 #include <xgrad/cpu/lapack.hpp>
-#include <xgrad/graph/apply.hpp>
+#include <xgrad/ops/product.hpp>
+#include <xgrad/ops/triangle.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
 
@@ -48,6 +49,9 @@ Dense<T> finite(std::string_view op, Dense<T> a) {
 /// The base of the ops that keep a factored matrix for their derivatives.
 template <class T, class Device>
 class FactoringOp : public LeanOp<T, Device> {
+public:
+    bool keeps_input(std::size_t i) const override { return i == 0; }
+
 protected:
     /// Factors a matrix, unless it is a `triangle`. `NumericError` if it is singular.
     Factored<T> factor(const Forward<T, Device>& c, const Dense<T>& a, char triangle = 0) const {
@@ -65,8 +69,7 @@ protected:
         return factors;
     }
 
-    template <class Context>
-    static Factored<T> kept(const Context& c, char triangle = 0) {
+    static Factored<T> kept(const Backward<T, Device>& c, char triangle = 0) {
         const ArrayView<const T> matrix = c.saved(0);
         const ArrayView<const T> pivots = c.saved(1);
         Factored<T> factors{triangle,
@@ -76,6 +79,11 @@ protected:
         return factors;
     }
 };
+
+template <class T, class Device>
+Var<T, Device> lower_part(const Var<T, Device>& a, Index diagonal = 0) {
+    return xg::apply(make_pooled<Tril<T, Device>>(diagonal), a);
+}
 
 struct SolveForm {
     bool inverts = false;  // there is no b: it is the identity
@@ -114,26 +122,32 @@ public:
 
     // db = M⁻ᵀ·dx and dM = -db·xᵀ.
     void backward(const Backward<T, Device>& c) const override {
-        pull(c, this->kept(c, triangle()).solve(dense_of(c.output_grad()), true));
-    }
-
-    void jvp(const Jvp<T, Device>& c) const override {
-        const Dense<T> x = dense_of(c.output());
-        Dense<T> b = form_.inverts ? Dense<T>(x.rows(), x.cols()) : dense_of(c.input_tangent(1));
+        const Dense<T> db = this->kept(c, triangle()).solve(dense_of(c.output_grad()), true);
         if (c.needs(0)) {
-            b = b - system(dense_of(c.input_tangent(0))) * x;
+            const Dense<T> dm = db * dense_of(c.output()).transposed();
+            add_into(c.input_grad(0), masked(form_.transposed ? dm.transposed() : dm), -1);
         }
-        add_into(c.output_tangent(), this->kept(c, triangle()).solve(std::move(b)));
+        if (!form_.inverts && c.needs(1)) {
+            add_into(c.input_grad(1), db);
+        }
     }
 
-    void curvature(const Curvature<T, Device>& c) const override {
+    void vjp(const Vjp<T, Device>& c) const override {
+        using V = Var<T, Device>;
+        const SolveForm reverse{false, form_.triangular, form_.lower, !form_.transposed};
+        const V db = form_.inverts ? xg::matmul(xg::transpose(c.output()), c.output_grad())
+                                   : xg::apply(make_pooled<Solve>(reverse), c.input(0), c.output_grad());
+        if (!form_.inverts) {
+            c.add_to_grad(1, db);
+        }
         if (c.needs(0)) {
-            const Factored<T> factors = this->kept(c, triangle());
-            const Dense<T> db = factors.solve(dense_of(c.output_grad()), true);
-            pull(c, factors.solve(
-                        system(dense_of(c.input_tangent(0))).transposed() * db.weighted(-1, -1, -1),
-                        true));
-            subtract_from_matrix(c, db * dense_of(c.output_tangent()).transposed());
+            const Shape columns{db.shape(0), db.rank() > 1 ? db.shape(1) : 1};
+            const V dm = xg::linear(xg::reshape(formula([](auto x) { return -x; }, db), columns),
+                                    xg::reshape(c.output(), columns));
+            const V da = form_.transposed ? xg::transpose(dm) : dm;
+            c.add_to_grad(0, !form_.triangular ? da
+                             : form_.lower     ? lower_part(da)
+                                               : xg::transpose(lower_part(xg::transpose(da))));
         }
     }
 
@@ -147,19 +161,6 @@ private:
     }
     Dense<T> system(const Dense<T>& a) const {
         return form_.transposed ? masked(a).transposed() : masked(a);
-    }
-
-    void subtract_from_matrix(const Backward<T, Device>& c, const Dense<T>& dm) const {
-        add_into(c.input_grad(0), masked(form_.transposed ? dm.transposed() : dm), -1);
-    }
-
-    void pull(const Backward<T, Device>& c, const Dense<T>& db) const {
-        if (c.needs(0)) {
-            subtract_from_matrix(c, db * dense_of(c.output()).transposed());
-        }
-        if (!form_.inverts && c.needs(1)) {
-            add_into(c.input_grad(1), db);
-        }
     }
 
     SolveForm form_;
@@ -195,23 +196,15 @@ public:
                  *c.output_grad().data());
     }
 
-    void jvp(const Jvp<T, Device>& c) const override {
-        const Dense<T> ratio = this->kept(c).solve(dense_of(c.input_tangent(0)));
-        for (Index i = 0; i < ratio.rows(); ++i) {
-            *c.output_tangent().data() += ratio(i, i);
-        }
-    }
-
-    // The tangent of A⁻ᵀ is -A⁻ᵀ·(A⁻¹Ȧ)ᵀ.
-    void curvature(const Curvature<T, Device>& c) const override {
-        const Factored<T> factors = this->kept(c);
-        add_into(c.input_grad(0),
-                 factors.solve(factors.solve(dense_of(c.input_tangent(0))).transposed(), true),
-                 -*c.output_grad().data());
+    void vjp(const Vjp<T, Device>& c) const override {
+        const auto inverse =
+            xg::apply(make_pooled<Solve<T, Device>>(SolveForm{.inverts = true}), c.input(0));
+        c.add_to_grad(0, formula([](auto g, auto x) { return chained(g, x); }, c.output_grad(),
+                                 xg::transpose(inverse)));
     }
 };
 
-/// With Φ for the lower triangle with half the diagonal, L̇ = L·Φ(L⁻¹ȦL⁻ᵀ). The gradient is the
+/// With Φ for the lower triangle with half the diagonal, the gradient is the
 /// symmetric part of S = L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹ (Murray, "Differentiation of the Cholesky
 /// decomposition").
 template <class T, class Device>
@@ -245,23 +238,19 @@ public:
     void backward(const Backward<T, Device>& c) const override {
         const Factored<T> l{'L', dense_of(c.output())};
         add_into(c.input_grad(0),
-                 symmetric(between(l, phi(l.matrix.transposed() * lower_grad(c)), true)));
+                 symmetric(between(l, phi(l.matrix.transposed() * lower_grad(c)))));
     }
 
-    void jvp(const Jvp<T, Device>& c) const override {
-        const Factored<T> l{'L', dense_of(c.output())};
-        add_into(c.output_tangent(),
-                 l.matrix * phi(between(l, symmetric(dense_of(c.input_tangent(0))), false)));
-    }
-
-    void curvature(const Curvature<T, Device>& c) const override {
-        const Factored<T> l{'L', dense_of(c.output())};
-        const Dense<T> lt = l.matrix.transposed();
-        const Dense<T> moved = dense_of(c.output_tangent());
-        const Dense<T> s = between(l, phi(lt * lower_grad(c)), true);
-        const Dense<T> inner = phi(moved.transposed() * lower_grad(c)) -
-                               moved.transposed() * s * l.matrix - lt * s * moved;
-        add_into(c.input_grad(0), symmetric(between(l, inner, true)));
+    void vjp(const Vjp<T, Device>& c) const override {
+        using V = Var<T, Device>;
+        const auto mean = [](auto a, auto b) { return a / 2 + b / 2; };
+        const auto solved = [&](const V& b) {  // (L⁻ᵀ·b)ᵀ
+            const auto op = make_pooled<Solve<T, Device>>(SolveForm{false, true, true, true});
+            return xg::transpose(xg::apply(op, c.output(), b));
+        };
+        const V product = xg::matmul(xg::transpose(c.output()), lower_part(c.output_grad()));
+        const V s = solved(solved(formula(mean, lower_part(product), lower_part(product, -1))));
+        c.add_to_grad(0, formula(mean, s, xg::transpose(s)));
     }
 
 private:
@@ -275,9 +264,9 @@ private:
                                   [&](Index i, Index j) { return a(i, j) / 2 + a(j, i) / 2; });
     }
 
-    /// L⁻¹·a·L⁻ᵀ or, `transposed`, L⁻ᵀ·a·L⁻¹.
-    static Dense<T> between(const Factored<T>& l, const Dense<T>& a, bool transposed) {
-        return l.solve(l.solve(a, transposed).transposed(), transposed).transposed();
+    /// L⁻ᵀ·a·L⁻¹.
+    static Dense<T> between(const Factored<T>& l, const Dense<T>& a) {
+        return l.solve(l.solve(a, true).transposed(), true).transposed();
     }
 };
 

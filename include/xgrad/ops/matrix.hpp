@@ -15,68 +15,6 @@ struct TriangularOptions {
 
 namespace xg::detail::inline XGRAD_ISA {
 
-inline void require_matrix(std::string_view op, const Shape& a) {
-    if (a.rank() != 2) {
-        fail<ShapeError>({op, ": a must be [rows, columns], got ", a});
-    }
-}
-
-template <class T, class Device>
-class Diag final : public LinearOp<T, Device> {
-public:
-    std::string name() const override { return "diag"; }
-
-    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
-        const Shape& a = inputs[0];
-        if (a.rank() != 1 && a.rank() != 2) {
-            fail<ShapeError>({"diag: a must be a vector or a matrix, got ", a});
-        }
-        return a.rank() == 1 ? Shape{a[0], a[0]} : Shape{std::min(a[0], a[1])};
-    }
-
-    void forward(const Forward<T, Device>& c) const override { add(c.input(0), c.output()); }
-    void backward(const Backward<T, Device>& c) const override {
-        add(c.output_grad(), c.input_grad(0));
-    }
-
-private:
-    static void add(ArrayView<const T> from, ArrayView<T> to) {
-        const auto step = [](const Shape& shape) { return shape.rank() == 1 ? 1 : shape[1] + 1; };
-        add_rows<T>({from.data(), step(from.shape())}, {to.data(), step(to.shape())},
-                    from.rank() == 1 ? from.shape(0) : to.shape(0), 1);
-    }
-};
-
-template <class T, class Device>
-class Tril final : public LinearOp<T, Device> {
-public:
-    explicit Tril(Index diagonal) : diagonal_(diagonal) {}
-
-    std::string name() const override { return "tril"; }
-    State state() const override { return State().set("diagonal", diagonal_); }
-
-    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
-        require_matrix("tril", inputs[0]);
-        return inputs[0];
-    }
-
-    void forward(const Forward<T, Device>& c) const override { add(c.input(0), c.output()); }
-    void backward(const Backward<T, Device>& c) const override {
-        add(c.output_grad(), c.input_grad(0));
-    }
-
-private:
-    void add(ArrayView<const T> from, ArrayView<T> to) const {
-        const Index cols = from.shape(1);
-        for (Index row = 0; row < from.shape(0); ++row) {
-            add_rows<T>({from.data() + row * cols, 0}, {to.data() + row * cols, 0}, 1,
-                        std::min(row + 1 + std::min(diagonal_, cols), cols));
-        }
-    }
-
-    Index diagonal_;
-};
-
 [[noreturn]] inline void refuse_on_cuda(std::string_view op) {
     fail<DeviceError>({op, ": has no CUDA kernel; the matrix ops run on the CPU"});
 }

@@ -5,26 +5,10 @@
 
 namespace xg::detail::ops::inline XGRAD_ISA {
 
-struct Abs {
-    static constexpr std::string_view name = "abs";
-    static constexpr int cost = 1;
-    static auto value(auto x) { return math::abs(x); }
-    static auto partials(auto /*y*/, auto x) {
-        return std::tuple{math::only_if(x != 0, math::sign(x))};
-    }
-};
-
 struct Sign {
     static constexpr std::string_view name = "sign";
     static constexpr int cost = 2;
     static auto value(auto x) { return math::sign(x); }
-    static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{math::zero}; }
-};
-
-struct Floor {
-    static constexpr std::string_view name = "floor";
-    static constexpr int cost = 1;
-    static auto value(auto x) { return math::floor(x); }
     static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{math::zero}; }
 };
 
@@ -57,15 +41,6 @@ struct Clip {
         const auto above = x > hi || lo > hi;
         return std::tuple{math::only_if(!(below || above)), math::only_if(below && !above),
                           math::only_if(above)};
-    }
-};
-
-struct Where {
-    static constexpr std::string_view name = "where";
-    static constexpr int cost = 2;
-    static auto value(auto condition, auto a, auto b) { return math::where(condition != 0, a, b); }
-    static auto partials(auto /*y*/, auto condition, auto /*a*/, auto /*b*/) {
-        return std::tuple{math::zero, math::only_if(condition != 0), math::only_if(condition == 0)};
     }
 };
 

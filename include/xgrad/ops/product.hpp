@@ -4,6 +4,7 @@
 #include <xgrad/cpu/chained_product.hpp>
 #include <xgrad/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
+#include <xgrad/graph/formula.hpp>
 #include <xgrad/ops/arithmetic.hpp>
 #include <xgrad/ops/shape.hpp>
 
@@ -85,7 +86,8 @@ void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices
 template <class T, class Device>
 class Product final : public LeanOp<T, Device> {
 public:
-    explicit Product(bool linear) : linear_(linear) {}
+    /// In a product that is `chained`, as those of the chain rule are, zero wins.
+    explicit Product(bool linear, bool chained = false) : linear_(linear), chained_(chained) {}
 
     std::string name() const override { return linear_ ? "linear" : "matmul"; }
     bool keeps_input(std::size_t i) const override { return i < 2; }
@@ -100,30 +102,46 @@ public:
             write_bias(c.input(2), c.output());
         }
         for_each_product(left(c.input(0)), right(c.input(1)), result(c, c.output()),
-                         add_product<T, Device>);
+                         chained_ ? add_chained_product<T, Device> : add_product<T, Device>);
     }
 
-    void jvp(const Jvp<T, Device>& c) const override {
+    // da = g·bᵀ and db = aᵀ·g, with vectors as rows and columns.
+    void vjp(const Vjp<T, Device>& c) const override {
+        using V = Var<T, Device>;
+        const Shape& of_a = c.input_shape(0);
+        const Shape& of_b = c.input_shape(1);
+        V a = c.input(0);
+        V b = linear_ ? transposed(c.input(1)) : c.input(1);
+        V g = c.output_grad();
         if (c.input_count() > 2 && c.needs(2)) {
-            write_bias(c.input_tangent(2), c.output_tangent());
+            c.add_to_grad(2, sum_to(g, c.input_shape(2)));
+        }
+        if (of_a.rank() == 2 && of_b.rank() == 1 && !c.needs(0)) {  // the commonest case in fits
+            c.add_to_grad(1, times(g, a));
+            return;
+        }
+        if (of_b.rank() <= 2) {  // one matrix for the whole batch
+            const Index rows = size_of(batch_of(of_a, 1));
+            const Index columns = b.rank() == 2 ? b.shape(1) : 1;
+            a = shaped(a, {rows, of_a[-1]});
+            b = shaped(b, {of_a[-1], columns});
+            g = shaped(g, {rows, columns});
+        } else if (of_a.rank() == 1) {
+            a = shaped(a, {1, of_a[0]});
+            g = shaped(g, splice(g.shape(), g.rank() - 1, g.rank() - 1, {1}));
         }
         if (c.needs(0)) {
-            add_tangent(c, c.input_tangent(0), c.input(1), c.output_tangent());
+            c.add_to_grad(0, shaped(sum_to(times(g, transposed(b)), a.shape()), of_a));
         }
         if (c.needs(1)) {
-            add_tangent(c, c.input(0), c.input_tangent(1), c.output_tangent());
-        }
-    }
-
-    void curvature(const Curvature<T, Device>& c) const override {
-        if (c.needs(0) && c.needs(1)) {
-            pull_factors(c, c.input_tangent(0), c.input_tangent(1));
+            c.add_to_grad(1, linear_ ? times(transposed(g), a)
+                                     : shaped(sum_to(times(transposed(a), g), b.shape()), of_b));
         }
     }
 
     void backward(const Backward<T, Device>& c) const override {
         const ArrayView<const T> gradient = c.output_grad();
-        pull_factors(c, c.input(0), c.input(1));
+        add_factor_grads(c);
         if (c.input_count() > 2 && c.needs(2)) {
             const ArrayView<T> bias = c.input_grad(2);
             const Layout spread = broadcast_layout(bias_layout(bias), gradient.shape());
@@ -139,13 +157,29 @@ private:
         }
     }
 
-    [[gnu::noinline]] void add_tangent(const OpContext<T, Device>& c, ArrayView<const T> a,
-                                       ArrayView<const T> b, ArrayView<T> y) const {
-        for_each_product(left(a), right(b), result(c, y), add_chained_product<T, Device>);
+    static Var<T, Device> times(const Var<T, Device>& a, const Var<T, Device>& b) {
+        return xg::apply(make_pooled<Product>(false, true), a, b);
     }
 
-    [[gnu::noinline]] void pull_factors(const Backward<T, Device>& c, ArrayView<const T> first,
-                                        ArrayView<const T> second) const {
+    static Var<T, Device> shaped(const Var<T, Device>& x, const Shape& shape) {
+        return x.shape() == shape ? x : xg::reshape(x, shape);
+    }
+
+    /// With its last two axes swapped.
+    static Var<T, Device> transposed(const Var<T, Device>& x) {
+        return view("transpose", {}, x, [](Layout layout) {
+            const std::size_t last = layout.rank() - 1;
+            std::swap(layout.shape[last], layout.shape[last - 1]);
+            std::swap(layout.strides[last], layout.strides[last - 1]);
+            layout.offset = 0;
+            layout.refresh();
+            return layout;
+        });
+    }
+
+    void add_factor_grads(const Backward<T, Device>& c) const {
+        const ArrayView<const T> first = c.input(0);
+        const ArrayView<const T> second = c.input(1);
         const Matrices<const T> dy = result(c, c.output_grad());
         if (c.needs(0)) {
             sum_over_batch(c.input_grad(0), dy, [&](auto sums) {
@@ -249,6 +283,7 @@ private:
     }
 
     bool linear_;
+    bool chained_;
 };
 
 template <class... A>

@@ -31,8 +31,7 @@ struct ShiftedExp {
     static auto partials(auto y, auto /*x*/, auto /*shift*/) { return std::tuple{y, -y}; }
 };
 
-/// `ShiftedExp` whose result is at hand. Only for plain backward: it has no curvature, and no
-/// file names it.
+/// `ShiftedExp` whose result is at hand. No file names it.
 struct KeptExp {
     static constexpr std::string_view name = "kept_exp";
     static constexpr int cost = 1;
@@ -86,7 +85,7 @@ auto sum_of_powers(A x, const Shift& shift, Over over) {
         constexpr Index most_kept = (Index{1} << 19) / sizeof(typename A::value_type);
         if (const Index size = size_of(x.shape());
             size >= least_kept && size <= most_kept &&
-            only_backward_follows(Access::parts(powers).slots())) {
+            is_plainly_recorded(Access::parts(powers).slots())) {
             return eval_part(reduction<reducers::Sum>(
                 elementwise<ops::KeptExp>(std::move(x), powers.value()), over));
         }

@@ -1,7 +1,7 @@
 // The reductions that the driver folds directly, and their backward rules.
 #pragma once
 
-#include <xgrad/graph/expression.hpp>
+#include <xgrad/graph/formula.hpp>
 #include <xgrad/ops/axes.hpp>
 
 #include <numbers>
@@ -44,9 +44,14 @@ private:
     template <class Device>
     void run(const Pass<T>& pass) {
         if constexpr (IsCuda<Device>) {
-            loops_.formula = description_of<Formula>(std::make_index_sequence<count + 1>{});
+            loops_.formula = described(std::make_index_sequence<count + 1>{});
         }
         Backend<Device>::run(pass);
+    }
+
+    template <std::size_t... i>
+    static auto described(std::index_sequence<i...> /*arguments*/) {
+        return formula_of<T, Formula, i...>;
     }
 
     template <std::size_t... i>
@@ -80,7 +85,7 @@ private:
     const Loops<T>& body_;
     std::size_t arity_;
     Pass<T> pass_;
-    Loops<T> loops_{forward, backward, body_.numbers, body_.variables, this, body_.program};
+    Loops<T> loops_{forward, backward, body_.numbers, body_.variables, this, body_.code};
     std::array<Source<T>, max_pass_operands> sources_{};
 };
 
@@ -201,7 +206,7 @@ namespace reducers {
 struct Sum {
     static constexpr const char* name = "sum";
     template <class T, class Device>
-    static constexpr Reducer<T> on{name, &fold_of<Adding, T>};
+    static constexpr Reducer<T> on = sum_reducer<T>;
 };
 
 struct Mean {

@@ -3,56 +3,6 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
-
-struct Sin {
-    static constexpr std::string_view name = "sin";
-    static auto value(auto x) { return math::sin(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::cos(x)}; }
-};
-
-struct Cos {
-    static constexpr std::string_view name = "cos";
-    static auto value(auto x) { return math::cos(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{-math::sin(x)}; }
-};
-
-struct Tan {
-    static constexpr std::string_view name = "tan";
-    static auto value(auto x) { return math::tan(x); }
-    static auto partials(auto y, auto /*x*/) { return std::tuple{1 + y * y}; }
-};
-
-struct Asin {
-    static constexpr std::string_view name = "asin";
-    static auto value(auto x) { return math::asin(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::rsqrt((1 - x) * (1 + x))}; }
-};
-
-struct Acos {
-    static constexpr std::string_view name = "acos";
-    static auto value(auto x) { return math::acos(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{-math::rsqrt((1 - x) * (1 + x))}; }
-};
-
-struct Atan {
-    static constexpr std::string_view name = "atan";
-    static auto value(auto x) { return math::atan(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{1 / (1 + x * x)}; }
-};
-
-struct Atan2 {
-    static constexpr std::string_view name = "atan2";
-    static constexpr int cost = 30;
-    static auto value(auto y, auto x) { return math::atan2(y, x); }
-    static auto partials(auto /*result*/, auto y, auto x) {
-        const auto r = math::hypot(x, y);
-        return std::tuple{math::only_if(r != 0, x / r / r), math::only_if(r != 0, -y / r / r)};
-    }
-};
-
-}  // namespace xg::detail::ops::inline XGRAD_ISA
-
 namespace xg::inline XGRAD_ISA {
 
 template <class A>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/cpu/gru.hpp>
+#include <xgrad/seq/gru_steps.hpp>
 #include <xgrad/seq/ragged.hpp>
 #include <xgrad/seq/segments.hpp>
 
@@ -25,7 +26,7 @@ public:
     State state() const override {
         return State().set("h0", form_.has_h0).set("reversed", form_.reversed);
     }
-    bool keeps_input(std::size_t i) const override { return i < 3; }
+    bool keeps_input(std::size_t /*i*/) const override { return true; }
     bool reads_on_host(std::size_t /*i*/) const override { return true; }
     bool takes_matrix(std::size_t i) const override { return i == 1 || i == 2; }
 
@@ -71,18 +72,26 @@ public:
         const auto gradients = arrays<T>([&](std::size_t i) {
             return c.needs(i) ? std::optional(c.input_grad(i)) : std::nullopt;
         });
-        kept_pass<Pass>(c, lanes(c))
+        const PoolVector<GruLane> order = lanes(c);
+        const auto kept = [&](std::size_t i) { return i < 3 ? std::optional(c.input(i)) : std::nullopt; };
+        Pass{arrays<const T>(kept), form_.reset_after, order}
             .backward(c.saved(0).data(), c.output_grad().data(),
                       form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
     }
 
-    void jvp(const Jvp<T, Device>& c) const override {
-        const auto tangents = arrays<const T>([&](std::size_t i) {
-            return c.needs(i) || i >= 3 ? std::optional(c.input_tangent(i)) : std::nullopt;
-        });
-        kept_pass<GruPass<T>>(c, lanes(c))
-            .jvp(c.saved(0).data(), tangents, c.output_tangent().data(),
-                 form_.with_last ? c.output_tangent(1).data() : nullptr);
+    void vjp(const Vjp<T, Device>& c) const override {
+        const Shape& x = c.input_shape(0);
+        const Index n = c.input_shape(2)[0];
+        const Array* offsets = form_.ragged ? c.call().inputs.back().value.get() : nullptr;
+        const PoolVector<GruLane> order =
+            lanes(x, offsets != nullptr ? std::span(offsets->data<const Index>(), offsets->size())
+                                        : std::span<const Index>());
+        const auto [y, last] = composed_gru<T, Device>(
+            {xg::reshape(c.input(0), {size_of(batch_of(x, 1)), x[-1]}), c.input(1), c.input(2), c.input(3),
+             form_.reset_after ? std::optional(c.input(4)) : std::nullopt,
+             form_.has_h0 ? c.input(h0_at()) : constant(zeros<T, Device>({order.size(), n}))},
+            order);
+        c.call().composed = {handle_of(xg::reshape(y, c.output_grad().shape())), handle_of(last)};
     }
 
 private:
@@ -125,16 +134,13 @@ private:
                 data(form_.has_h0, h0_at())};
     }
 
-    template <class Kind>
-    Kind kept_pass(const OpContext<T, Device>& c, std::span<const GruLane> order) const {
-        return {arrays<const T>([&](std::size_t i) {
-                    return i < 3 ? std::optional(c.input(i)) : std::nullopt;
-                }),
-                form_.reset_after, order};
-    }
-
     PoolVector<GruLane> lanes(const OpContext<T, Device>& c) const {
         const Shape& x = c.input_shape(0);
+        return lanes(x, form_.ragged ? Sequences(name(), c.indices(c.input_count() - 1), x[0]).starts
+                                     : std::span<const Index>());
+    }
+
+    PoolVector<GruLane> lanes(const Shape& x, std::span<const Index> offsets) const {
         PoolVector<GruLane> all;
         const auto add = [&](Index length, Index first, Index stride) {
             all.push_back({std::ssize(all), length,
@@ -142,9 +148,8 @@ private:
                            form_.reversed ? -stride : stride});
         };
         if (form_.ragged) {
-            const Sequences sequences(name(), c.indices(c.input_count() - 1), x[0]);
-            for (Index i = 0; i < sequences.count; ++i) {
-                add(sequences.length(i), sequences.start(i), 1);
+            for (std::size_t i = 0; i + 1 < offsets.size(); ++i) {
+                add(offsets[i + 1] - offsets[i], offsets[i], 1);
             }
         } else {
             for (Index i = 0; i < x[1]; ++i) {

@@ -3,6 +3,7 @@
 
 #include <xgrad/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
+#include <xgrad/graph/formula.hpp>
 #include <xgrad/seq/offsets.hpp>
 
 namespace xg::detail::inline XGRAD_ISA {
@@ -190,14 +191,18 @@ public:
                         [&](Index at, Index peak, T ties) { rows[at] += gradient[peak] / ties; });
     }
 
-    void jvp(const Jvp<T, Device>& c) const override {
-        const T* rows = c.input_tangent(0).data();
-        T* tangent = c.output_tangent().data();
-        for_each_winner(c, c.output().data(),
-                        [&](Index at, Index peak, T ties) { tangent[peak] += rows[at] / ties; });
+    void vjp(const Vjp<T, Device>& c) const override {
+        using V = Var<T, Device>;
+        const auto offsets = wrap<Indices>(c.call().inputs[1]);
+        const auto spread = [&, frame = frame_of(offsets)](const V& each) {
+            return xg::apply(make_pooled<Expand<T, Device>>(), each, offsets, frame);
+        };
+        const V wins = formula([](auto x, auto peak) { return math::where(x == peak || math::isnan(x), 1, 0); },
+                               detach(c.input(0)), spread(detach(c.output())));
+        const V ties = xg::apply(make_pooled<SegmentSum<T, Device>>(false), wins, offsets);
+        c.add_to_grad(0, formula([](auto g, auto won, auto count) { return chained(g, won / count); },
+                                 spread(c.output_grad()), wins, spread(ties)));
     }
-
-    void curvature(const Curvature<T, Device>& /*c*/) const override {}
 
 private:
     /// Calls `f(position, its maximum's position, ties)` for each element that equals its maximum.

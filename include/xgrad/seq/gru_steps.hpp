@@ -1,0 +1,73 @@
+// The GRU written with other ops, step by step. Its derivatives past the first come from this.
+#pragma once
+
+#include <xgrad/core/gru_arrays.hpp>
+#include <xgrad/ops/index.hpp>
+#include <xgrad/ops/product.hpp>
+
+namespace xg::detail::inline XGRAD_ISA {
+
+template <class V>
+struct GruVars {
+    V x;  // [rows, in]
+    V wx;
+    V wh;
+    V bx;
+    std::optional<V> bh;  // if the reset comes after the product
+    V h0;
+};
+
+/// The next states, from the last and the inputs' share of the gates.
+template <class V>
+V gru_step(const GruVars<V>& gru, const V& h, const V& inputs) {
+    const Index n = h.shape(1);
+    const auto gate = [n](const V& all, Index k) { return xg::slice(all, -1, k * n, (k + 1) * n); };
+    const auto add = [](auto a, auto b) { return a + b; };
+    const auto blend = [](auto before, auto x_u, auto h_u, auto x_c, auto h_c) {
+        const auto c = math::tanh(x_c + h_c);
+        return c + math::sigmoid(x_u + h_u) * (before - c);
+    };
+    const auto reset = [](auto x_r, auto h_r, auto what) { return math::sigmoid(x_r + h_r) * what; };
+
+    const V states = gru.bh ? formula(add, xg::matmul(h, gru.wh), *gru.bh)
+                            : xg::matmul(h, xg::slice(gru.wh, 1, 0, 2 * n));
+    const V kept = formula(reset, gate(inputs, 0), gate(states, 0), gru.bh ? gate(states, 2) : h);
+    return formula(blend, h, gate(inputs, 1), gate(states, 1), gate(inputs, 2),
+                   gru.bh ? kept : xg::matmul(kept, gate(gru.wh, 2)));
+}
+
+/// The state at each row, and the last of each sequence. `lanes` are sorted by falling length.
+template <class T, class Device, class V = Var<T, Device>>
+std::array<V, 2> composed_gru(const GruVars<V>& gru, std::span<const GruLane> lanes) {
+    const auto pick = [](const V& table, const std::vector<Index>& rows) {
+        return xg::take(table, Tensor<Index, Device>({rows.size()}, rows), 0);
+    };
+    // All states go in one table: those at the start, then those after each step in turn.
+    std::vector<Index> sequences;
+    std::vector<Index> last(lanes.size());
+    for (const GruLane& lane : lanes) {
+        last[lane.sequence] = std::ssize(sequences);
+        sequences.push_back(lane.sequence);
+    }
+    std::vector<Index> rows;
+    std::vector<Index> places(gru.x.shape(0));
+    std::vector<Index> ends{0};  // of each step's rows
+    for (Index step = 0; !lanes.empty() && step < lanes[0].length; ++step) {
+        for (std::size_t i = 0; i < lanes.size() && step < lanes[i].length; ++i) {
+            rows.push_back(lanes[i].first + step * lanes[i].stride);
+            places[rows.back()] = last[lanes[i].sequence] = std::ssize(lanes) + std::ssize(rows) - 1;
+        }
+        ends.push_back(std::ssize(rows));
+    }
+
+    const V inputs = xg::linear(pick(gru.x, rows), xg::transpose(gru.wx), gru.bx);
+    std::vector<V> states{pick(gru.h0, sequences)};
+    for (std::size_t step = 1; step < ends.size(); ++step) {
+        states.push_back(gru_step(gru, xg::slice(states.back(), 0, 0, ends[step] - ends[step - 1]),
+                                  xg::slice(inputs, 0, ends[step - 1], ends[step])));
+    }
+    const V table = xg::concat(states);
+    return {pick(table, places), pick(table, last)};
+}
+
+}  // namespace xg::detail::inline XGRAD_ISA
