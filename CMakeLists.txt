@@ -23,12 +23,18 @@ if(xgrad_missing)
 endif()
 target_link_libraries(xgrad INTERFACE xgrad::dependencies)
 
+set(xgrad_runtime_dir ${PROJECT_SOURCE_DIR}/runtime)
+include(cmake/xgradRuntime.cmake)
+
 if(XGRAD_MPI)
     include(cmake/xgradMpi.cmake)
 endif()
 
 include(cmake/install.cmake)
 include(cmake/programs.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+    xgrad_own_target(xgrad_runtime)
+endif()
 
 if(XGRAD_CUDA)
     include(cuda/architectures.cmake)

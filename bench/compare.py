@@ -227,6 +227,7 @@ class Comparison:
         rows: list[tuple[str, str, float | None]] = [
             ("the README's curve fit, without its printing", "xgrad", quarter),
             ("the same, after a precompiled `<xgrad/xgrad.hpp>`", "precompiled", None),
+            ("the same with `xgrad::runtime`", "runtime", 0.13 * seconds["libtorch"]),
             ("the same in libtorch", "libtorch", None),
             ("each further statement of five ops", "statement", 0.15),
         ]

@@ -49,7 +49,7 @@ def further_statements() -> str:
 
 
 def measure(rounds: int) -> dict[str, float]:
-    """Seconds for "xgrad", "precompiled", "libtorch" and each further "statement"."""
+    """Seconds for "xgrad", "precompiled", "runtime", "libtorch" and each further "statement"."""
     import torch.utils.cpp_extension
 
     compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-O2", "-march=native", "-fopenmp"]
@@ -74,6 +74,7 @@ def measure(rounds: int) -> dict[str, float]:
         field = {
             "xgrad": compiling("first", OURS, f"-I{INCLUDE}"),
             "precompiled": compiling("first", OURS, f"-I{INCLUDE}", f"-include{header}"),
+            "runtime": compiling("first", OURS, f"-I{INCLUDE}", "-DXGRAD_RUNTIME"),
             "longer": compiling("longer", OURS + further_statements(), f"-I{INCLUDE}"),
             "libtorch": compiling("torch", THEIRS, *torch_paths),
         }

@@ -9,8 +9,10 @@ install(EXPORT xgradTargets NAMESPACE xgrad:: DESTINATION ${xgrad_package_dir})
 write_basic_package_version_file(xgradConfigVersion.cmake COMPATIBILITY AnyNewerVersion
                                  ARCH_INDEPENDENT)
 install(FILES cmake/xgradConfig.cmake cmake/xgradDependencies.cmake cmake/xgradMpi.cmake
+              cmake/xgradRuntime.cmake
               ${PROJECT_BINARY_DIR}/xgradConfigVersion.cmake
         DESTINATION ${xgrad_package_dir})
+install(DIRECTORY runtime DESTINATION ${xgrad_package_dir})
 install(FILES LICENSE TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)

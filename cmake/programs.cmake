@@ -12,9 +12,15 @@ function(xgrad_own_target target)
     endif()
 endfunction()
 
-function(xgrad_program target)
+# For what tests or times the headers alone, or has flags of its own.
+function(xgrad_header_only_program target)
     add_executable(${target} ${ARGN})
     xgrad_own_target(${target})
+endfunction()
+
+function(xgrad_program target)
+    xgrad_header_only_program(${target} ${ARGN})
+    target_link_libraries(${target} PRIVATE xgrad::runtime)
 endfunction()
 
 function(xgrad_plugin target)

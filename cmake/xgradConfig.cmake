@@ -7,6 +7,8 @@ if(xgrad_missing)
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/xgradTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/xgradMpi.cmake")
+set(xgrad_runtime_dir "${CMAKE_CURRENT_LIST_DIR}/runtime")
+include("${CMAKE_CURRENT_LIST_DIR}/xgradRuntime.cmake")
 
 # A host that does not link xgrad::cuda needs no toolkit, even if this copy was built with one.
 if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/xgradCudaTargets.cmake")

@@ -16,12 +16,12 @@ __device__ void add_atomically(T* at, T value) {
 }
 
 template <class T>
-void Data<T>::fill(T* to, Index count, T value) {
+void Memory<T>::fill(T* to, Index count, T value) {
     for_each(count, [=] __device__(Index i) { to[i] = value; });
 }
 
 template <class T>
-void Data<T>::move(const T* from, const Layout& source, T* to, const Layout& target, bool add) {
+void Memory<T>::move(const T* from, const Layout& source, T* to, const Layout& target, bool add) {
     if (source.size == 0) {
         return;
     }
@@ -70,7 +70,7 @@ void scatter_runs(const T* from, T* to, std::span<const Run> runs) {
     const auto table_for = [&](const std::vector<Index>& indices) {
         return AxisSplit({*std::max_element(indices.begin(), indices.end()) + 1, width}, 0);
     };
-    Data<T>::fill(rows.data(), count * width, 0);
+    Memory<T>::fill(rows.data(), count * width, 0);
     Data<T>::take(from, table_for(destinations), Scratch<Index>(destinations).data(), count,
                   rows.data());
     Data<T>::scatter_add(rows.data(), table_for(origins), Scratch<Index>(origins).data(), count,
@@ -146,7 +146,7 @@ void scatter_in_double(const T* gathered, const Gathering places, T* table) {
     const Scratch<Index> slot_memory(slots < extent ? extent : 0);
     double* sums = sum_memory.data();
     Index* slot_of = slots < extent ? slot_memory.data() : nullptr;  // set only for the rows named
-    Data<double>::fill(sums, size, 0);
+    Memory<double>::fill(sums, size, 0);
     for_each(slot_of != nullptr ? places.count : 0, [=] __device__(Index position) {
         if (const Index row = places.indices[position]; row >= 0 && row < extent) {
             slot_of[row] = position;
@@ -235,6 +235,9 @@ void cast(const From* from, Index count, To* to) {
     });
 }
 
+template struct Memory<float>;
+template struct Memory<double>;
+template struct Memory<Index>;
 template struct Data<float>;
 template struct Data<double>;
 template struct Data<Index>;

@@ -126,8 +126,8 @@ __device__ T polygamma(T order, T argument) {
     const double x = argument;
     const double sign = fmod(s, 2.0) == 0 ? 1 : -1;
     const double fraction = x - floor(x);
-    const double zeta =
-        x < 0 ? hurwitz_zeta(s, fraction) + sign * (hurwitz_zeta(s, 1 - fraction) - hurwitz_zeta(s, 1 - x))
-              : hurwitz_zeta(s, x);
+    const double zeta = x < 0 ? hurwitz_zeta(s, fraction) +
+                                    sign * (hurwitz_zeta(s, 1 - fraction) - hurwitz_zeta(s, 1 - x))
+                              : hurwitz_zeta(s, x);
     return T(sign * tgamma(s) * zeta);
 }

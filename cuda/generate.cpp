@@ -13,8 +13,9 @@ std::string literal(double value) {
     return std::isnan(value)                   ? "not_a_number()"
            : std::isinf(value)                 ? join({value < 0 ? "-" : "", "infinity()"})
            : value == 0 && std::signbit(value) ? "-0.0"
-           : std::abs(value) < 1e9             ? join({value})
-                                   : join({std::ldexp(value, -std::ilogb(value)), " * 0x1p", std::ilogb(value)});
+           : std::abs(value) < 1e9
+               ? join({value})
+               : join({std::ldexp(value, -std::ilogb(value)), " * 0x1p", std::ilogb(value)});
 }
 
 class Generator {
@@ -152,9 +153,10 @@ private:
         std::vector<Term> outputs(form_.outputs.size(), Term{});
         if (!statement_.gradients.empty()) {
             const std::array factors{inputs.back(), value};
-            const std::vector<Term> adjoints = f.adjoints(
-                values, statement_.formula != nullptr ? Program::apply(statement_.chain, factors.data())
-                                                      : inputs.back());
+            const std::vector<Term> adjoints =
+                f.adjoints(values, statement_.formula != nullptr
+                                       ? Program::apply(statement_.chain, factors.data())
+                                       : inputs.back());
             for (std::size_t i = 0; i < operand_count(f); ++i) {
                 outputs[i] = adjoints[f.find_operand(i)];
             }

@@ -4,7 +4,7 @@
 // while it goes down several rows, and neighbouring threads have neighbouring columns.
 #pragma once
 
-#include <xgrad/cuda/statement.hpp>
+#include <xgrad/backend/cuda/statement.hpp>
 
 #include <string>
 #include <vector>

@@ -52,8 +52,8 @@ struct Lanes {
 template <class T>
 void add_bias(const T* bias, Index width, const Matrix<T>& rows, Index place) {
     const Shape shape{rows.rows, width};
-    Data<T>::move(bias, broadcast_layout(dense_layout({width}), shape), rows.data + place,
-                  {shape, {rows.row_stride, 1}}, true);
+    Memory<T>::move(bias, broadcast_layout(dense_layout({width}), shape), rows.data + place,
+                    {shape, {rows.row_stride, 1}}, true);
 }
 
 /// The adjoint of that.
@@ -68,7 +68,7 @@ template <class T>
 void Gru<T>::forward(T* work, T* y, T* last) const {
     const Index n = in.wh.rows;
     const Matrix<T> rows = dense_rows(work, in.x.rows, 5 * n);
-    Data<T>::fill(work, rows.rows * rows.cols, 0);
+    Memory<T>::fill(work, rows.rows * rows.cols, 0);
     add_bias(in.bx, 3 * n, rows, n);
     if (reset_after) {
         add_bias(in.bh, 2 * n, rows, n);

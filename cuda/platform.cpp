@@ -1,7 +1,7 @@
 // The platform on a real GPU: one device for the whole process, and its default stream.
 #include "platform.hpp"
 
-#include <xgrad/core/cuda.hpp>
+#include <xgrad/backend/cuda/kernels.hpp>
 #include <xgrad/core/errors.hpp>
 
 #include <cublas_v2.h>

@@ -89,9 +89,9 @@ void add_long_product(Matrix<const float> a, Matrix<const float> b, Matrix<float
         } else {
             const Scratch<float> sum(size);
             const Layout target = repeated(c, 1);
-            Data<float>::fill(sum.data(), size, 0);
+            Memory<float>::fill(sum.data(), size, 0);
             add_long_product(left, right, {sum.data(), c.rows, c.cols, c.cols, 1});
-            Data<float>::move(sum.data(), dense_layout(target.shape), c.data, target, true);
+            Memory<float>::move(sum.data(), dense_layout(target.shape), c.data, target, true);
         }
     }
 }

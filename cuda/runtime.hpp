@@ -1,7 +1,7 @@
 // Working memory on the device, and the record of bad indices.
 #pragma once
 
-#include <xgrad/core/cuda.hpp>
+#include <xgrad/backend/cuda/kernels.hpp>
 
 #include <memory>
 

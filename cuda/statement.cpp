@@ -89,7 +89,7 @@ public:
                          stream.strides.begin() + std::ssize(shape_));
         }
         for (const Pending& partials : pending) {
-            Data<T>::fill(partials.to, partials.overwrites ? size_of(shape_) : 0, 0);
+            Memory<T>::fill(partials.to, partials.overwrites ? size_of(shape_) : 0, 0);
         }
         platform::launch(kernel_for(statement_, form_), static_cast<unsigned>(down_ * across_),
                          words.data());

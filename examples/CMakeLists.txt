@@ -1,10 +1,9 @@
-xgrad_program(build_info build_info.cpp)
-xgrad_program(curve_fit curve_fit.cpp)
+xgrad_header_only_program(build_info build_info.cpp)
+xgrad_header_only_program(curve_fit curve_fit.cpp)
 
 xgrad_program(user_op user_op/main.cpp)
 xgrad_plugin(times_plugin user_op/plugin.cpp)
 add_dependencies(user_op times_plugin)
-target_compile_options(user_op PRIVATE -O0)  # Function::load compiles every op
 add_test(NAME "example: user_op" COMMAND user_op $<TARGET_FILE:times_plugin> times.safetensors)
 
 function(example_with_data name file output)
@@ -27,6 +26,9 @@ foreach(name curve_errors gaussian_process greeks ode)
     checked_example(${name} fitting/${name}.cpp)
 endforeach()
 
+checked_example(pinn higher/pinn.cpp)
+checked_example(force_field higher/force_field.cpp)
+
 find_package(Ceres QUIET)
 if(Ceres_FOUND)
     checked_example(with_ceres solvers/ceres.cpp Ceres::ceres)
@@ -48,7 +50,6 @@ if(ZLIB_FOUND)
         target_compile_definitions(fashion_mnist PRIVATE FASHION_MPI)
     endif()
     target_link_libraries(fashion_evaluate PRIVATE ZLIB::ZLIB)
-    target_compile_options(fashion_evaluate PRIVATE -O0)
     add_test(NAME "example: a saved Fashion-MNIST network keeps its accuracy"
              COMMAND ${CMAKE_COMMAND} -DTRAIN=$<TARGET_FILE:fashion_mnist>
                      -DEVALUATE=$<TARGET_FILE:fashion_evaluate>

@@ -17,6 +17,7 @@ option(XGRAD_QUICK_TESTS "Leave out the groups of ops and of fitting, and the ca
 if(XGRAD_SANITIZE)
     target_compile_options(test_main PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(test_main PUBLIC -fsanitize=address,undefined)
+    target_compile_options(xgrad_runtime PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
 endif()
 
 # Every file pays some ten seconds for the headers and the engine, so groups compile as one.
@@ -34,15 +35,18 @@ else()
     test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
     test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential
                ops/piecewise ops/trigonometric)
-    test_group(fitting core/dual fit/apply_scalar fit/derivatives fit/least_squares fit/mgh
-               fit/minimize fit/other_threads fit/verdicts fit/zero_wins ops/matrix)
+    test_group(fitting fit/apply_scalar fit/least_squares fit/mgh
+               fit/minimize fit/verdicts ops/matrix)
+    test_group(derivatives derivative/create_graph derivative/jacobian derivative/other_threads
+               derivative/zero_wins scalar/dual)
 endif()
-test_group(engine cpu/blas cpu/driver cpu/loop_order expr/statement graph/apply graph/backward
+test_group(engine backend/cpu/blas backend/cpu/driver backend/cpu/loop_order
+           expr/statement graph/apply graph/backward
            graph/checkpoint ops/loops)
-test_group(core core/math core/memory core/tensor robust/huge)
+test_group(core math/functions core/memory core/tensor robust/huge)
 test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
            robust/long_sums)
-test_group(sequences cpu/threads nn/gru seq/functions seq/gru seq/ragged)
+test_group(sequences backend/cpu/threads nn/gru seq/functions seq/gru seq/ragged)
 # All that loads a Function, which alone takes half a minute.
 test_group(files function/format function/function function/registry function/trace io/npy
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
@@ -64,7 +68,7 @@ add_dependencies(xgrad_tests test_plugin foreign_plugin)
 target_compile_definitions(xgrad_tests PRIVATE TEST_PLUGIN="$<TARGET_FILE:test_plugin>"
                            FOREIGN_PLUGIN="$<TARGET_FILE:foreign_plugin>")
 
-xgrad_program(host_threads robust/host_threads.cpp)
+xgrad_header_only_program(host_threads robust/host_threads.cpp)
 set_source_files_properties(robust/host_threads.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-openmp")
 add_test(NAME "a host's threads share graphs, without OpenMP" COMMAND host_threads)
 set_tests_properties("a host's threads share graphs, without OpenMP" PROPERTIES
@@ -80,6 +84,9 @@ set_tests_properties("every case, in one process and on one thread" PROPERTIES
                      ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
 
 add_subdirectory(project)
+if(XGRAD_TEST_DOCS)
+    add_subdirectory(released)
+endif()
 if(TARGET xgrad::mpi)
     add_subdirectory(mpi)
 endif()

@@ -1,6 +1,8 @@
 // Jacobians, Hessians, dual numbers and the two solvers.
 #pragma once
 
+#include <xgrad/ops.hpp>
+
 #include <xgrad/core/hide_macros.inc>
 
 #include <xgrad/derivative/jacobian.hpp>

@@ -8,7 +8,7 @@ xgrad_own_target(cuda_tests)
 set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_CODE_BEFORE_INCLUDE
                       "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 target_compile_options(cuda_tests PRIVATE -O0)  # the kernels are what is tested
-target_link_libraries(cuda_tests PUBLIC test_main)
+target_link_libraries(cuda_tests PUBLIC test_main xgrad::runtime)
 
 xgrad_program(cuda_emulated emulated.cpp emulator/kernels.cpp emulator/platform.cpp
               emulator/threads.cpp)
@@ -20,7 +20,7 @@ set_source_files_properties(emulator/platform.cpp PROPERTIES COMPILE_DEFINITIONS
 set_target_properties(cuda_emulated PROPERTIES ENABLE_EXPORTS ON)
 
 add_executable(cuda_on_gpu $<TARGET_OBJECTS:cuda_tests>)
-target_link_libraries(cuda_on_gpu PRIVATE xgrad::cuda test_main)
+target_link_libraries(cuda_on_gpu PRIVATE xgrad::cuda test_main xgrad::runtime)
 set_target_properties(cuda_on_gpu PROPERTIES LINKER_LANGUAGE CXX)
 
 add_library(cuda_probe_main OBJECT probe.cpp)

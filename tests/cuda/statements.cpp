@@ -18,8 +18,8 @@ xg::Var<T, Device> by_name(std::string_view name, const std::vector<xg::Var<T, D
         operands.push(name, detail::handle_of(x[i]));
     }
     program.push_back(op);
-    return detail::wrap<xg::Var<T, Device>>(
-        detail::Statement<T, Device>::interpret(std::make_shared<detail::OwnedCode>(program), operands, nullptr, {}));
+    return detail::wrap<xg::Var<T, Device>>(detail::interpret<T, Device>(
+        std::make_shared<detail::OwnedCode>(program), operands, nullptr, {}));
 }
 
 }  // namespace
@@ -34,6 +34,22 @@ TEST_CASE("cuda: every elementwise op") {
         expect_same([&](const auto& x) { return by_name(name, x); }, {Shapes(3, {300})}, -0.95,
                     0.95);
     }
+}
+
+TEST_CASE("cuda: derivatives of higher orders") {
+    const auto again = [](const auto& y, const auto& x) {
+        return std::get<0>(xg::grad(xg::create_graph, xg::sum(y * y), x));
+    };
+    expect_same(
+        [&](const auto& x) {
+            const auto w = (x[1] * 0.5).eval();
+            const auto y =
+                (xg::softmax(xg::tanh(xg::matmul(x[0], w)), 1) + xg::lgamma(x[2] + 3) * xg::max(w))
+                    .eval();
+            const auto parts = xg::concat({xg::cumsum(y, 0), xg::flip(y, 1) * xg::prod(w[0])});
+            return x[1].requires_grad() ? xg::jvp(xg::create_graph, again(parts, w), w, w) : w;
+        },
+        {{{5, 4}, {4, 3}, {3}}}, -0.9, 0.9);
 }
 
 TEST_CASE("cuda: broadcasts in every form of kernel") {

@@ -14,6 +14,7 @@ TEST_CASE("apply_scalar has every derivative, for any number of inputs") {
     };
     Subject subject = subject_of<1>([&](const auto& x) { return xg::apply_scalar(code, x, 3); });
     subject.can_be_saved = false;
+    subject.order = 2;
     expect_subject(subject,
                    [&](const Inputs& x) {
                        Plain y{{3}, Values(3)};

@@ -196,9 +196,9 @@ inline Number osborne_2(const Numbers& x, int i) {
 inline Number watson(const Numbers& x, int i) {
     Number value = 0;
     Number slope = 0;
-    for (auto coefficient = x.rbegin(); coefficient != x.rend(); ++coefficient) {
+    for (std::size_t j = x.size(); j-- > 0;) {
         slope = slope * (i / 29.0) + value;
-        value = value * (i / 29.0) + *coefficient;
+        value = value * (i / 29.0) + x[j];
     }
     return i == 30 ? x[0] : i == 31 ? x[1] - square(x[0]) - 1.0 : slope - square(value) - 1.0;
 }

@@ -57,14 +57,14 @@ TEST_CASE("an array op of one's own") {
                          [](const xg::State& /*s*/) { return std::make_shared<Times<float>>(); });
     own_ops<double>().add("times",
                           [](const xg::State& /*s*/) { return std::make_shared<Times<double>>(); });
-    expect_op<2>(
-        [](const auto& a, const auto& b) {
-            return xg::apply(
-                std::make_shared<Times<typename std::remove_cvref_t<decltype(a)>::value_type>>(), a,
-                b);
-        },
+    Subject subject = subject_of<2>([]<class A>(const A& a, const auto& b) {
+        return xg::apply(std::make_shared<Times<typename A::value_type>>(), a, b);
+    });
+    subject.order = 2;
+    expect_subject(
+        subject,
         [](const Inputs& x) { return map(x, [](const Values& v) { return v[0] * v[1]; }); },
-        {{{}, {}}, {{17}, {17}}, {{3, 5}, {3, 5}}});
+        {{{}, {}}, {{17}, {17}}, {{3, 5}, {3, 5}}}, {});
 }
 
 TEST_CASE("an op with several outputs, Indices, saved arrays and scratch") {

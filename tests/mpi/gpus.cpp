@@ -1,6 +1,6 @@
 #include "gpus.hpp"
 
-// As <xgrad/core/cuda.hpp> declares them.
+// As <xgrad/backend/cuda/kernels.hpp> declares them.
 namespace xg {
 
 int cuda_device_count() {

@@ -128,7 +128,8 @@ TEST_CASE("an update reuses the array that is moved in, unless something else ho
     CHECK_VALUES(w.grad(), {18, 40});
 
     Part handle = w;
-    CHECK_VALUES(xg::with_slice(std::move(handle), 0, 0, 1, 9), {9, 2});
+    const Part changed = xg::with_slice(std::move(handle), 0, 0, 1, 9);
+    CHECK_VALUES(changed, {9, 2});
     CHECK_VALUES(w, {1, 2});
 }
 

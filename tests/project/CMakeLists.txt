@@ -13,7 +13,7 @@ add_test(NAME "the headers keep to their own names and print nothing"
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/manners.cmake)
 
 # Unoptimised, nothing is inlined, so the linker would merge whatever the two files share.
-xgrad_program(two_files two_files_a.cpp two_files_b.cpp)
+xgrad_header_only_program(two_files two_files_a.cpp two_files_b.cpp)
 target_compile_options(two_files PRIVATE -O0)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set_source_files_properties(two_files_b.cpp PROPERTIES COMPILE_OPTIONS -march=x86-64)

@@ -1,13 +1,14 @@
 # Fails if a header includes one of a higher layer.
 cmake_minimum_required(VERSION 3.22)
-set(layers core math ir cpu expr graph ops cuda derivative seq nn optim check io fit function mpi)
+set(layers core math scalar ir backend expr graph ops derivative seq nn optim check io fit function mpi)
 
-file(GLOB headers RELATIVE ${INCLUDE_DIR}/xgrad ${INCLUDE_DIR}/xgrad/*/*.hpp)
+file(GLOB_RECURSE headers RELATIVE ${INCLUDE_DIR}/xgrad ${INCLUDE_DIR}/xgrad/*.hpp)
+list(FILTER headers INCLUDE REGEX /)
 if(NOT headers)
     message(FATAL_ERROR "no headers under ${INCLUDE_DIR}")
 endif()
 foreach(header ${headers})
-    get_filename_component(folder ${header} DIRECTORY)
+    string(REGEX REPLACE "/.*" "" folder ${header})
     list(FIND layers ${folder} own)
     file(STRINGS ${INCLUDE_DIR}/xgrad/${header} lines REGEX "#include <xgrad/")
     foreach(line ${lines})

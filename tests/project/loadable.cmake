@@ -1,15 +1,15 @@
 # Fails if a built-in op is missing from the tables that a saved function is rebuilt from.
 cmake_minimum_required(VERSION 3.22)
 file(READ ${INCLUDE_DIR}/xgrad/function/rebuild.hpp tables)
-file(READ ${INCLUDE_DIR}/xgrad/ops/catalogue.hpp catalogue)
+file(READ ${INCLUDE_DIR}/xgrad/function/catalogue.hpp catalogue)
 file(GLOB headers ${INCLUDE_DIR}/xgrad/*/*.hpp)
-set(never_traced KeptExp)
+set(never_traced KeptExp Chain Digamma Polygamma Logistic PlacedSum KernelVjp)
 set(count 0)
 foreach(header ${headers})
     file(READ ${header} text)
     string(REGEX MATCHALL "\nstruct [A-Za-z0-9]+[^{;<]*{\n +static constexpr std::string_view name = \""
            elementwise "${text}")
-    string(REGEX MATCHALL "\nclass [A-Za-z0-9]+ final : public (LeanOp|[A-Za-z]+Op|Indexing)<" arrays "${text}")
+    string(REGEX MATCHALL "\nclass [A-Za-z0-9]+ final : public (BuiltInOp|[A-Za-z]+Op|Indexing)<" arrays "${text}")
     foreach(op ${elementwise} ${arrays})
         string(REGEX REPLACE "\n[a-z]+ ([A-Za-z0-9]+).*" "\\1" op "${op}")
         math(EXPR count "${count} + 1")

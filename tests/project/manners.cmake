@@ -8,7 +8,7 @@ foreach(header ${headers})
     file(STRINGS ${header} lines REGEX "^# *define |using namespace|^namespace |^using |std::c(out|err|log)|printf")
     # Two macros stand in for broken intrinsics and are restored; the rest reconciles other CBLAS headers.
     list(FILTER lines EXCLUDE REGEX "define (XGRAD_|_mm512_mask_blend_|CXXBLAS_DRIVERS_CBLAS_H|__GSL_CBLAS_H__)")
-    list(FILTER lines EXCLUDE REGEX "^namespace (xg[ :]|detail|reducers|sealed|blas |cxxblas::CBLAS )|^  +using namespace|^ *//")
+    list(FILTER lines EXCLUDE REGEX "^namespace (xg[ :]|detail|symbolic|reducers|sealed|blas |cxxblas::CBLAS )|^  +using namespace|^ *//")
     file(READ ${header} text)
     string(FIND "${text}" "\nnamespace xg" inside)
     string(FIND "${text}" "\nusing " first_using)

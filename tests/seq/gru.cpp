@@ -71,7 +71,6 @@ void expect_gru(bool after, const Dims& x, std::int64_t batch, std::int64_t n,
     Case shapes{x, {batch, n}, {x.back(), 3 * n}, {n, 3 * n}, {3 * n}, {3 * n}};
     shapes.resize(after ? 6 : 5);
     Subject subject = subject_of_vars(shapes.size(), call);
-    subject.has_curvature = false;
     expect_subject(subject, plain_gru(offsets), {shapes},
                    std::vector<Domain>(6, {-0.5, 0.5, 0x1p-17}));
 }

@@ -109,7 +109,7 @@ typename Mixes<T>::value_type reloaded(const typename Mixes<T>::value_type& op,
     }
     const xg::Parameters<T> none;
     // trace_function itself takes a number of inputs that is fixed at compile time.
-    xg::detail::Tracing<T, xg::Cpu> tracing(
+    xg::detail::Graph graph = xg::detail::trace_graph<T, xg::Cpu>(
         [&](std::span<xg::detail::Handle> handles) {
             std::vector<xg::Var<T>> operands(handles.size());
             std::transform(handles.begin(), handles.end(), operands.begin(),
@@ -118,7 +118,7 @@ typename Mixes<T>::value_type reloaded(const typename Mixes<T>::value_type& op,
         },
         none, arguments);
     const auto traced = xg::detail::Access::make<xg::Function<T>>(
-        std::make_shared<xg::detail::Graph>(tracing.run()), none);
+        std::make_shared<xg::detail::Graph>(std::move(graph)), none);
     return [loaded = xg::Function<T>::load(traced.to_bytes(), own_ops<T>())](
                const std::vector<xg::Var<T>>& operands) {
         std::vector<typename xg::Function<T>::Named> named;
@@ -204,7 +204,8 @@ public:
         return "";
     }
 
-    /// Checks `jvp` against differences of the reference, and `hvp` against those of the gradient.
+    /// Checks `jvp` against differences of the reference, and each higher order against differences
+    /// of the one before.
     std::string find_higher_fault(const Subject& subject, const Reference& reference,
                                   std::size_t moving, double step) const {
         std::mt19937 random(moving);
@@ -234,20 +235,49 @@ public:
         };
         const Values tangent = slope(reference(above).values, reference(below).values);
         const Values curvature = slope(gradient(step), gradient(-step));
+        const auto product = [&](double by) {
+            return values_of(xg::hvp(loss_of(subject.in_double), vec(v) * by, vec(v)));
+        };
+        const Values third = subject.order > 2 ? slope(product(step), product(-step)) : Values();
+        const Values w = random_plain({std::ssize(v)}, {-1, 1}, random).values;
         const auto check = [&]<class T>(const Mixes<T>& mixes, double tolerance) {
+            std::string faults;
+            const auto expect = [&](const char* what, const auto& got, const Values& want) {
+                // Each order cancels more of its terms.
+                const double allowed = &want == &third ? 5 * tolerance : tolerance;
+                const std::string fault = difference_at_scale(values_of(got), want, allowed);
+                faults += fault.empty() ? "" : what + fault;
+            };
             const auto origin = xg::zeros<T>({v.size()});
-            const auto [y, jv] =
-                xg::jvp(moved_by_vector<T>(mixes, inputs_, moving), origin, vec<T>(v));
-            if (const auto fault = difference_at_scale(values_of(jv), tangent, tolerance);
-                !fault.empty() || jv.shape() != y.shape()) {
-                return "jvp: " + fault;
+            const auto f = moved_by_vector<T>(mixes, inputs_, moving);
+            const auto [y, jv] = xg::jvp(f, origin, vec<T>(v));
+            expect("jvp: ", jv, tangent);
+            faults += jv.shape() == y.shape() ? "" : "jvp: wrong shape";
+            const xg::Var<T> x(origin);
+            const xg::Var<T> loss = loss_of(mixes)(x);
+            const auto [first] = xg::grad(xg::create_graph, loss, x);
+            expect("create_graph: ", first, gradient(0));
+            if (subject.order > 1) {
+                const xg::Tensor<T> hv = xg::hvp(loss_of(mixes), origin, vec<T>(v));
+                const xg::Tensor<T> hw = xg::hvp(loss_of(mixes), origin, vec<T>(w));
+                expect("hvp: ", hv, curvature);
+                const xg::Tensor<T> terms = hv * vec<T>(w);
+                const double size = 1 + xg::sum(xg::abs(terms)).item();
+                faults += std::abs(xg::sum(terms - hw * vec<T>(v)).item()) <= tolerance * size
+                              ? ""
+                              : "not symmetric";
             }
-            const auto fault =
-                subject.has_curvature
-                    ? difference_at_scale(values_of(xg::hvp(loss_of(mixes), origin, vec<T>(v))),
-                                          curvature, tolerance)
-                    : "";
-            return fault.empty() ? fault : "hvp: " + fault;
+            if (subject.order > 2) {
+                expect("recorded jvp: ", xg::jvp(xg::create_graph, f(x), x, vec<T>(v)), tangent);
+                const xg::Var<T> forward = xg::jvp(xg::create_graph, first, x, vec<T>(v));
+                const auto [reverse] = xg::vjp(xg::create_graph, first, vec<T>(v), x);
+                expect("second, forward: ", forward, curvature);
+                expect("second, reverse: ", reverse, curvature);
+                expect("third, by a plain sweep: ", std::get<0>(xg::vjp(forward, vec<T>(v), x)),
+                       third);
+                expect("third, forward: ", xg::jvp(xg::create_graph, reverse, x, vec<T>(v)), third);
+            }
+            return faults;
         };
         const std::string fault = check(subject.in_double, 1e-7) + check(subject.in_float, 2e-5);
         return fault.empty() ? fault : fault + " (moving " + std::to_string(moving) + ")";

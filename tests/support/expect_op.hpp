@@ -1,7 +1,8 @@
 // The test that every op passes: values against a plain reference, and gradients against that
 // reference's central differences. It runs in float and double, with each operand as a Tensor, a
 // constant Var and a leaf, and with operands that are dense, offset, stepped and transposed.
-// The op must pass again after it is traced, saved and loaded, and its jvp and hvp are checked.
+// The op must pass again after it is traced, saved and loaded, and its derivatives up to the third
+// are checked: against differences, forward against reverse, and for symmetry.
 #pragma once
 
 #include "expect.hpp"
@@ -34,7 +35,8 @@ struct Subject {
     Mixes<float> in_float;
     Mixes<double> in_double;
     bool can_be_saved = true;
-    bool has_curvature = true;  // false for an op that Hessians do not pass through
+    int order =
+        3;  // the highest that is checked; less for an op of one's own that has only kernels
 };
 
 /// Where a test registers the ops of its own that a saved copy needs.

@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/operand_traits.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The elements of any operand, as doubles in row-major order.
 template <class A>
@@ -16,9 +16,9 @@ std::vector<double> doubles_of(const A& operand) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Whether |a - b| ≤ atol + rtol·|b| for every element, of whatever type. A NaN is close to
 /// nothing, and an infinity only to itself. `ShapeError` if the shapes differ.
@@ -32,4 +32,4 @@ bool allclose(const A& a, const B& b, double rtol = 1e-5, double atol = 1e-8) {
     });
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,13 +1,13 @@
 // build_info: what decides this build's speed.
 #pragma once
 
+#include <xgrad/backend/cpu/blas.hpp>
+#include <xgrad/backend/cpu/threads.hpp>
 #include <xgrad/core/number.hpp>
-#include <xgrad/cpu/blas.hpp>
-#include <xgrad/cpu/threads.hpp>
 
 #include <string>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The version, instruction set, BLAS and threads, a line each, and a warning if unoptimised.
 inline std::string build_info() {
@@ -27,4 +27,4 @@ inline std::string build_info() {
          "\nthreads: ", detail::available_threads(), " (", threading, ")\n", warning});
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -28,7 +28,7 @@ struct GradientCheck {
 
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A derivative by differences, and a bound on its error.
 struct Estimate {
@@ -104,9 +104,9 @@ GradientCheck check_at(F& f, const std::array<Tensor<T, Device>, count>& point) 
     return worst;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Compares the gradients of `f(x...)` with central differences, element by element. `f` takes
 /// `const Var<T>&`; a result that is not a scalar is summed with fixed random weights. The
@@ -117,4 +117,4 @@ GradientCheck check_gradient(F&& f, const A&... arguments) {
     return detail::check_at(f, std::array{detail::eager<C>(arguments).value()...});
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,23 +1,23 @@
 // Array: the shared, untyped header behind Tensors, Vars and gradients.
 #pragma once
 
-#include <xgrad/core/cuda.hpp>
 #include <xgrad/core/device.hpp>
+#include <xgrad/core/device_memory.hpp>
 #include <xgrad/core/layout.hpp>
 #include <xgrad/core/pooled.hpp>
 
 namespace xg::detail {
 
 /// Where an array's elements are. A view has its owner's.
-enum class Home : std::uint8_t { pool, borrowed, device };
+enum class Residence : std::uint8_t { pool, borrowed, device };
 
 /// A layout and the memory it describes. Neither changes while the array has two owners, so a
 /// handle is one pointer and a snapshot is one count.
 struct Array : Counted {
     Dtype dtype = Dtype::float32;
-    Home home = Home::pool;
+    Residence residence = Residence::pool;
     bool traced = false;  // a running trace_function computed it from its inputs
-    pool::Lane lane : 7 = pool::Lane::passing;
+    pool::Lifetime lifetime : 7 = pool::Lifetime::passing;
     bool updated : 1 = false;  // `with_slice` or the like made it
     std::size_t bytes = sizeof(Array);
     Array* owner = nullptr;  // of the memory, if this is a view
@@ -32,7 +32,7 @@ struct Array : Counted {
     const Shape& shape() const { return layout.shape; }
     Index size() const { return layout.size; }
 
-    bool is_borrowed() const { return home == Home::borrowed; }
+    bool is_borrowed() const { return residence == Residence::borrowed; }
 
     /// Whether a write can be seen by nobody else.
     bool writable() const { return unique() && owner == nullptr && !is_borrowed(); }
@@ -51,10 +51,10 @@ struct Array : Counted {
     [[gnu::noinline]] static void destroy(Array* array) noexcept {
         if (array->owner != nullptr) {
             release(array->owner);
-        } else if (array->home == Home::device) {
+        } else if (array->residence == Residence::device) {
             array->device_release()(array->memory);
         }
-        pool::deallocate(array, array->bytes, array->lane);
+        pool::deallocate(array, array->bytes, array->lifetime);
     }
 };
 
@@ -66,24 +66,24 @@ inline constexpr std::size_t array_header_bytes = (sizeof(Array) + 63) / 64 * 64
 /// A header alone, for memory that lies elsewhere.
 inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
     return ArrayRef::adopt(new (pool::allocate(sizeof(Array))) Array{
-        {}, dtype, Home::pool, false, {}, false, sizeof(Array), nullptr, memory, layout});
+        {}, dtype, Residence::pool, false, {}, false, sizeof(Array), nullptr, memory, layout});
 }
 
 /// An uninitialised row-major array. `op` names the caller if the size is refused.
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef allocate(std::string_view op, const Shape& shape,
-                                    pool::Lane lane = pool::Lane::passing) {
+                                    pool::Lifetime lifetime = pool::Lifetime::passing) {
     static_assert(std::same_as<Device, Cpu> || IsCuda<Device>,
                   "the device must be xg::Cpu or xg::Cuda");
     const auto size = static_cast<std::size_t>(shape.empty() ? 1 : checked_size(op, shape));
     const std::size_t bytes =
         array_header_bytes + (IsCuda<Device> ? sizeof(Array::Release) : size * sizeof(T));
-    auto* block = static_cast<std::byte*>(pool::allocate(bytes, lane));
+    auto* block = static_cast<std::byte*>(pool::allocate(bytes, lifetime));
     ArrayRef array = ArrayRef::adopt(new (block) Array{{},
                                                        dtype_of<T>,
-                                                       Home::pool,
+                                                       Residence::pool,
                                                        false,
-                                                       lane,
+                                                       lifetime,
                                                        false,
                                                        bytes,
                                                        nullptr,
@@ -95,7 +95,7 @@ template <Element T, class Device>
     if constexpr (IsCuda<Device>) {
         array->memory = cuda::allocate(size * sizeof(T));
         array->device_release() = cuda::release;
-        array->home = Home::device;
+        array->residence = Residence::device;
     }
     return array;
 }
@@ -105,7 +105,7 @@ template <Element T>
 ArrayRef make_view(Array& base, const Layout& layout) {
     ArrayRef view = make_header(layout, base.data<T>() + layout.offset, base.dtype);
     view->layout.offset = 0;
-    view->home = base.home;
+    view->residence = base.residence;
     view->owner = ArrayRef::share(base.owner != nullptr ? base.owner : &base).leak();
     return view;
 }
@@ -114,8 +114,8 @@ ArrayRef make_view(Array& base, const Layout& layout) {
 template <Element T>
 [[gnu::noinline]] Array& empty_array() {
     static T element{};
-    static Array array{{},    dtype_of<T>, Home::borrowed, false,    {},
-                       false, 0,           nullptr,        &element, dense_layout({0})};
+    static Array array{{},      dtype_of<T>, Residence::borrowed, false, {}, false, 0,
+                       nullptr, &element,    dense_layout({0})};
     return array;
 }
 

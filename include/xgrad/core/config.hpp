@@ -51,3 +51,34 @@
 
 #define XGRAD_QUOTE_TOKEN(x) #x
 #define XGRAD_QUOTE(x) XGRAD_QUOTE_TOKEN(x)
+
+// What does not depend on a host's types can be compiled once, into xgrad::runtime. Hosts that link
+// it then only declare each such instance. Each `part` is one of its files.
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are templates
+#ifdef XGRAD_RUNTIME
+#define XGRAD_COMPILED_ONCE(part, ...) XGRAD_IN_##part decltype(__VA_ARGS__) __VA_ARGS__;
+#define XGRAD_OP_COMPILED_ONCE(Op)     \
+    XGRAD_IN_OPS class Op<float, Cpu>; \
+    XGRAD_IN_OPS class Op<double, Cpu>;
+#ifndef XGRAD_IN_ENGINE
+#define XGRAD_IN_ENGINE extern template
+#endif
+#ifndef XGRAD_IN_OPS
+#define XGRAD_IN_OPS extern template
+#endif
+#ifndef XGRAD_IN_DERIVATIVE
+#define XGRAD_IN_DERIVATIVE extern template
+#endif
+#ifndef XGRAD_IN_FUNCTION
+#define XGRAD_IN_FUNCTION extern template
+#endif
+#else
+#define XGRAD_COMPILED_ONCE(part, ...)
+#define XGRAD_OP_COMPILED_ONCE(Op)
+#endif
+
+/// For a function template of an element type and a device.
+#define XGRAD_REALS_COMPILED_ONCE(part, function)   \
+    XGRAD_COMPILED_ONCE(part, function<float, Cpu>) \
+    XGRAD_COMPILED_ONCE(part, function<double, Cpu>)
+// NOLINTEND(bugprone-macro-parentheses)

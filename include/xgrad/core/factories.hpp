@@ -12,7 +12,7 @@ inline constexpr Order col_major = Order::col_major;
 
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A Tensor whose element i, in row-major order, is `next(i)`.
 template <class T, class Device, class F>
@@ -43,13 +43,13 @@ Tensor<T> borrow_layout(const T* data, const Layout& layout) {
         fail<ShapeError>({"borrow: shape ", layout.shape, " needs memory, got a null pointer"});
     }
     ArrayRef array = make_header(layout, const_cast<T*>(data), dtype_of<T>);
-    array->home = Home::borrowed;
+    array->residence = Residence::borrowed;
     return Access::make<Tensor<T>>(std::move(array));
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Every element is `value`. Like all factories, `ShapeError` for a negative or overflowing size.
 template <class T, class Device = Cpu>
@@ -121,4 +121,4 @@ auto borrow(E&& array) {
     return detail::borrow_layout(source.data() + source.data_offset(), detail::layout_of(source));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

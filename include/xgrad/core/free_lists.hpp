@@ -35,23 +35,23 @@ inline constexpr std::size_t largest_local_block = std::size_t{64} << 10;
 
 /// Blocks that outlive a training step, such as a leaf's gradient, have lists of their own.
 /// Otherwise the first step would hand them its temporaries, and the second would allocate anew.
-enum class Lane : std::uint8_t { passing, lasting };
+enum class Lifetime : std::uint8_t { passing, lasting };
 
 /// Sizes step by 64 bytes up to 1 KiB, then by an eighth of a power of two.
-constexpr std::size_t class_of(std::size_t bytes, Lane lane) {
+constexpr std::size_t class_of(std::size_t bytes, Lifetime lifetime) {
     if (bytes - 1 < 1024) [[likely]] {
-        return 2 * ((bytes + 63) / 64) + static_cast<std::size_t>(lane);
+        return 2 * ((bytes + 63) / 64) + static_cast<std::size_t>(lifetime);
     }
     std::size_t step = 1;
     if (bytes > 0) {
         const auto power = static_cast<std::size_t>(63 - std::countl_zero(bytes - 1));
         step = 17 + (power - 10) * 8 + (((bytes - 1) >> (power - 3)) & 7);
     }
-    return 2 * step + static_cast<std::size_t>(lane);
+    return 2 * step + static_cast<std::size_t>(lifetime);
 }
 
 inline constexpr auto class_bytes = [] {
-    std::array<std::size_t, class_of(std::size_t{1} << 62, Lane::lasting) + 1> bytes{};
+    std::array<std::size_t, class_of(std::size_t{1} << 62, Lifetime::lasting) + 1> bytes{};
     for (std::size_t size_class = 0; size_class < bytes.size(); ++size_class) {
         const std::size_t step = size_class / 2;
         bytes[size_class] = step <= 16 ? step * 64 : (9 + (step - 17) % 8) << (7 + (step - 17) / 8);
@@ -85,7 +85,7 @@ private:
 /// Free lists for blocks of up to `largest` bytes, linked through the blocks themselves.
 template <std::size_t largest>
 struct Cache {
-    std::array<void*, class_of(largest, Lane::lasting) + 1> heads{};
+    std::array<void*, class_of(largest, Lifetime::lasting) + 1> heads{};
     Counter cached;
     Counter live;
 

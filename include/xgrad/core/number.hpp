@@ -35,7 +35,7 @@
 #pragma pop_macro("_mm512_mask_blend_epi8")
 #pragma pop_macro("_mm512_mask_blend_epi16")
 
-namespace xg::detail::simd::inline XGRAD_ISA {
+namespace xg::detail::simd { inline namespace XGRAD_ISA {
 
 template <Real T, bool wide>
 struct Number;
@@ -48,7 +48,13 @@ struct Mask {
 
     friend Mask operator&&(Mask a, Mask b) { return Mask(a.lanes & b.lanes); }
     friend Mask operator||(Mask a, Mask b) { return Mask(a.lanes | b.lanes); }
-    friend Mask operator!(Mask a) { return Mask(!a.lanes); }
+    friend Mask operator!(Mask a) {
+        if constexpr (wide) {
+            return Mask(~a.lanes);  // xsimd's ! takes an AVX register apart
+        } else {
+            return Mask(!a.lanes);
+        }
+    }
 
     explicit Mask(decltype(lanes) value) : lanes(value) {}
 };
@@ -191,7 +197,8 @@ Number<T, wide> product_unless_zero(Number<T, wide> a, Number<T, wide> b) {
     using N = Number<T, wide>;
     if (any(typename N::mask_type(xsimd::isnan(product.lanes)))) [[unlikely]] {
         const auto raw = product.raw();
-        const auto lost = ((a.raw() == 0) | (b.raw() == 0)) & (raw != raw);
+        // NOLINTNEXTLINE(misc-redundant-expression): a NaN
+        const auto lost = (a.raw() == 0 || b.raw() == 0) && raw != raw;
         return typename N::Register(lost ? decltype(raw){} : raw);
     }
     return product;
@@ -248,11 +255,11 @@ Pack<T> per_lane(F f, Pack<T> first, More... more) {
     }(spill(first), spill(more)...);
 }
 
-}  // namespace xg::detail::simd::inline XGRAD_ISA
+}}  // namespace xg::detail::simd::XGRAD_ISA
 
 #pragma GCC diagnostic pop
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 using simd::Pack;
 using simd::Scalar;
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

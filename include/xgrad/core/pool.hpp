@@ -132,8 +132,8 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
 }
 
 /// A block aligned to 64 bytes.
-[[gnu::noinline]] inline void* allocate(std::size_t bytes, Lane lane = Lane::passing) {
-    const std::size_t size_class = class_of(bytes, lane);
+[[gnu::noinline]] inline void* allocate(std::size_t bytes, Lifetime lifetime = Lifetime::passing) {
+    const std::size_t size_class = class_of(bytes, lifetime);
     ThreadState* const thread = found_thread;  // `this_thread` would make a call, and so a frame
     void* block = thread != nullptr ? thread->pool.pop(size_class) : nullptr;
     if (block == nullptr) {
@@ -145,8 +145,8 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
 }
 
 [[gnu::noinline]] inline void deallocate(void* block, std::size_t bytes,
-                                         Lane lane = Lane::passing) noexcept {
-    const std::size_t size_class = class_of(bytes, lane);
+                                         Lifetime lifetime = Lifetime::passing) noexcept {
+    const std::size_t size_class = class_of(bytes, lifetime);
     ThreadState* const thread = found_thread;
     if (thread == nullptr || bytes > largest_local_block ||
         thread->pool.cached.bytes() + largest_local_block > thread->pool.cap) {

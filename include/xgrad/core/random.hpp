@@ -61,7 +61,7 @@ inline std::uint64_t draw_up_to(Rng& rng, std::uint64_t top) {
 }  // namespace detail
 }  // namespace xg
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Uniform on `[lo, hi)`. `NumericError` unless the bounds are finite and in order.
 template <detail::Real T, class Device = Cpu>
@@ -121,4 +121,4 @@ Tensor<std::int64_t, Device> permutation(detail::Integer n, Rng& rng) {
     return order.to<Device>();
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

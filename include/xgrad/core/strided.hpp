@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// How one array is visited by a loop: its axes, innermost first, with neighbours merged wherever
 /// one stride serves both. There are always at least two, padded with extent 1.
@@ -186,7 +186,7 @@ template <Element T>
 template <class Device, Element T>
 void fill_on(T* to, Index count, T value) {
     if constexpr (IsCuda<Device>) {
-        cuda::Data<T>::fill(to, count, value);
+        cuda::Memory<T>::fill(to, count, value);
     } else {
         fill(to, count, value);
     }
@@ -196,7 +196,7 @@ void fill_on(T* to, Index count, T value) {
 template <Element T, class Device = Cpu>
 void copy_out(const T* data, const Layout& layout, T* to) {
     if constexpr (IsCuda<Device>) {
-        cuda::Data<T>::move(data, layout, to, dense_layout(layout.shape), false);
+        cuda::Memory<T>::move(data, layout, to, dense_layout(layout.shape), false);
     } else if (layout.dense) {
         std::copy_n(data, layout.size, to);
     } else {
@@ -208,7 +208,7 @@ void copy_out(const T* data, const Layout& layout, T* to) {
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef clone(const Array& array) {
     if constexpr (IsCuda<Device>) {
-        if (array.home != Home::device) {
+        if (array.residence != Residence::device) {
             return clone<T, Cpu>(array);
         }
     }
@@ -249,7 +249,7 @@ template <Element T, class Device>
 template <Element T, class Device>
 ArrayRef on_host(Array& array) {
     if constexpr (IsCuda<Device>) {
-        if (array.home == Home::device) {
+        if (array.residence == Residence::device) {
             ArrayRef copy = allocate<T, Cpu>("to", array.shape());
             cuda::download(copy->memory, contiguous<T, Cuda>(array)->memory,
                            static_cast<std::size_t>(array.size()) * sizeof(T));
@@ -263,7 +263,7 @@ ArrayRef on_host(Array& array) {
 template <Element T, class Device>
 ArrayRef on_device(Array& array) {
     if constexpr (IsCuda<Device>) {
-        if (array.home != Home::device) {
+        if (array.residence != Residence::device) {
             ArrayRef copy = allocate<T, Cuda>("to", array.shape());
             cuda::upload(copy->memory, contiguous<T, Cpu>(array)->memory,
                          static_cast<std::size_t>(array.size()) * sizeof(T));
@@ -273,4 +273,4 @@ ArrayRef on_device(Array& array) {
     return ArrayRef::share(&array);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

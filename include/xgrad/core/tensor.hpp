@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The door through which the library reaches the private parts of its public types.
 struct Access {
@@ -81,9 +81,9 @@ concept Lazy = Native<A> && std::is_base_of_v<sealed::LazyTag, std::remove_cvref
 template <class A, class Result>
 concept LazyOf = Lazy<A> && std::same_as<decltype(std::declval<A>().eval()), Result>;
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// An array of float, double or std::int64_t. Copies share memory until one is written to.
 template <class T, class Device = Cpu>
@@ -279,4 +279,4 @@ private:
 /// Labels and positions. They have shape ops, `take` and `cast`, but no arithmetic.
 using Indices = Tensor<std::int64_t>;
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

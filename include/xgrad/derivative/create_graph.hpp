@@ -15,7 +15,7 @@ inline constexpr CreateGraph create_graph{};
 
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class Device>
 ArrayRef zeros_as(const Array& like) {
@@ -38,10 +38,10 @@ struct Transpose {
     Handle u;
     Handle gradient;  // null if y does not depend on x
 
-    Transpose(std::string_view op, const Handle& y, Node* x, RunMode mode) : u{zeros_as<Device>(*y.value)} {
-        u.node = upcast(Node::make<Leaf>(0, u.value));
+    Transpose(std::string_view op, const Handle& y, Node* x, RunMode mode)
+        : u{zeros_as<Device>(*y.value)} {
+        u.node = Origin::of(*u.value);
         u.node->lineage.scope = new_scope();
-        as_leaf(u.node.get())->requires_grad = false;          // so `backward` passes it by
         const Override<bool> quiet(modes().detecting, false);  // the values mean nothing
         gradient = RecordedSweep<Device>::run(op, y, u, {&x, 1}, x->lineage.scope, mode)[0];
     }
@@ -68,7 +68,8 @@ template <class Device>
         if (forward) {
             const Transpose<Device> transpose(op, y, targets[0], RunMode::normal);
             Node* const u = transpose.u.node.get();
-            results = RecordedSweep<Device>::run(op, transpose.gradient, along, {&u, 1}, u->lineage.scope, RunMode::normal);
+            results = RecordedSweep<Device>::run(op, transpose.gradient, along, {&u, 1},
+                                                 u->lineage.scope, RunMode::normal);
         } else {
             results = RecordedSweep<Device>::run(op, y, along, targets, scope, RunMode::normal);
         }
@@ -89,6 +90,8 @@ template <class Device>
     return results;
 }
 
+XGRAD_COMPILED_ONCE(DERIVATIVE, derive<Cpu>)
+
 template <class Device, class... Vars>
 std::tuple<Vars...> recorded_gradients(std::string_view op, const Handle& root, const Handle& seed,
                                        const Vars&... vars) {
@@ -108,9 +111,9 @@ Handle checked_along(std::string_view op, std::string_view name, const Like& lik
     return handle;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// As `grad`, but a tuple of Vars, which can be used and differentiated as any other.
 template <detail::HoldsVar A, detail::IsVar... Vars>
@@ -126,7 +129,8 @@ auto grad(CreateGraph /*tag*/, A&& loss, const Vars&... vars) {
 template <detail::HoldsVar A, class Seed, detail::IsVar... Vars>
     requires detail::Arguments<A, Seed>
 auto vjp(CreateGraph /*tag*/, A&& root, Seed&& seed, const Vars&... vars) {
-    const detail::Handle along = detail::checked_along("vjp", "seed", root, std::forward<Seed>(seed));
+    const detail::Handle along =
+        detail::checked_along("vjp", "seed", root, std::forward<Seed>(seed));
     return detail::recorded_gradients<typename detail::Common<A>::Device>(
         "vjp", detail::capture_root(std::forward<A>(root)), along, vars...);
 }
@@ -144,4 +148,4 @@ auto jvp(CreateGraph /*tag*/, A&& y, const X& x, V&& v) {
         "jvp", true, detail::capture_root(std::forward<A>(y)), {&target, 1}, along)[0]);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -6,7 +6,7 @@
 #include <xgrad/derivative/recording.hpp>
 #include <xgrad/ops/shape.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The products of a pullback with all unit vectors, as an array of shape `[seeds..., results...]`.
 template <class T, class Device>
@@ -26,9 +26,12 @@ Tensor<T, Device> all_products(std::string_view op, Pullback<T, Device>& times, 
 /// What turns the input's tangents into the output's. The partials are computed once for all.
 template <class T, class Device>
 Pullback<T, Device> pushforward(const Recording<T, Device>& call) {
-    Transpose<Device> transpose(call.op(), call.output(), call.input().node.get(), RunMode::value_only);
+    Transpose<Device> transpose(call.op(), call.output(), call.input().node.get(),
+                                RunMode::value_only);
     return {call.op(), std::move(transpose.gradient), std::move(transpose.u)};
 }
+
+XGRAD_REALS_COMPILED_ONCE(DERIVATIVE, pushforward)
 
 /// The gradient of a scalar, with its graph.
 template <class T, class Device>
@@ -40,8 +43,8 @@ Handle recorded_gradient(const Recording<T, Device>& call) {
 
 /// What a `Pullback` would give, in the way that a tracer can follow.
 template <class T, class Device>
-Tensor<T, Device> traced_product(std::string_view op, bool forward, const Handle& y, const Handle& x,
-                                 const Tensor<T, Device>& v) {
+Tensor<T, Device> traced_product(std::string_view op, bool forward, const Handle& y,
+                                 const Handle& x, const Tensor<T, Device>& v) {
     const Override<bool> recording(modes().recording, true);
     return wrap<Tensor<T, Device>>(derive<Device>(op, forward, y, {&x, 1}, handle_of(v))[0]);
 }
@@ -51,7 +54,8 @@ template <class T, class Device>
 Tensor<T, Device> forward_jacobian(const Recording<T, Device>& call) {
     const Shape& in = call.input_shape();
     Pullback<T, Device> tangents = pushforward(call);
-    const Tensor<T, Device> transposed = all_products("jacobian", tangents, in, call.output_shape());
+    const Tensor<T, Device> transposed =
+        all_products("jacobian", tangents, in, call.output_shape());
     std::array<Index, max_rank> axes{};
     for (std::size_t axis = 0; axis < transposed.rank(); ++axis) {
         axes[axis] = static_cast<Index>((axis + in.rank()) % transposed.rank());
@@ -71,6 +75,8 @@ Tensor<T, Device> jacobian_of(const Recording<T, Device>& call) {
     return all_products("jacobian", gradients, call.output_shape(), call.input_shape());
 }
 
+XGRAD_REALS_COMPILED_ONCE(DERIVATIVE, jacobian_of)
+
 template <class A>
 auto point_of(const A& x) {
     return eager(x).value();
@@ -89,13 +95,14 @@ auto hessian_product(std::string_view op, F& f, const Tensor<T, Device>& x, cons
     const Recording call(op, f, x, 2);
     const Handle gradient = recorded_gradient(call);
     return std::tuple(call, wrap<Tensor<T, Device>>(gradient),
-                      tracer() != nullptr ? traced_product(op, false, gradient, call.input(), direction)
-                                          : Pullback<T, Device>(op, gradient, call.input())(direction));
+                      tracer() != nullptr
+                          ? traced_product(op, false, gradient, call.input(), direction)
+                          : Pullback<T, Device>(op, gradient, call.input())(direction));
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// A tuple of Tensors: `f(x)`, and its derivative along `v`.
 template <class F, detail::ArrayLike A, detail::ArrayLike V>
@@ -103,10 +110,10 @@ auto jvp(F&& f, const A& x, const V& v) {
     const auto point = detail::point_of(x);
     const auto direction = detail::direction_at("jvp", point, v);
     const detail::Recording call("jvp", f, point, 1);
-    return std::tuple(call.value(),
-                      detail::tracer() != nullptr
-                          ? detail::traced_product("jvp", true, call.output(), call.input(), direction)
-                          : detail::pushforward(call)(direction));
+    return std::tuple(call.value(), detail::tracer() != nullptr
+                                        ? detail::traced_product("jvp", true, call.output(),
+                                                                 call.input(), direction)
+                                        : detail::pushforward(call)(direction));
 }
 
 /// A tuple of Tensors: `f(x)`, and its Jacobian of shape `[outputs..., inputs...]`. That is taken
@@ -148,4 +155,4 @@ auto hessian(F&& f, const A& x) {
     return detail::all_products("hessian", products, call.input_shape(), call.input_shape());
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,14 +1,14 @@
 // KernelVjp: an op's backward kernel as an op of its own, for those that have no rule on Vars.
 //
-// For y = f(x), it computes dx = Jᵀ·g from g and x. If f is linear, that is f's transpose, whose own
-// transpose is f again, so the two serve every order. Otherwise an adjoint v of dx gives J·v to g,
-// which is the op's `jvp` kernel, and to x what its `curvature` kernel adds along v, since second
-// derivatives are symmetric. There it ends.
+// For y = f(x), it computes dx = Jᵀ·g from g and x. If f is linear, that is f's transpose, whose
+// own transpose is f again, so the two serve every order. Otherwise an adjoint v of dx gives J·v to
+// g, which is the op's `jvp` kernel, and to x what its `curvature` kernel adds along v, since
+// second derivatives are symmetric. There it ends.
 #pragma once
 
 #include <xgrad/derivative/placed_sum.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T>
 ArrayView<T> view_of_array(const ArrayRef& array) {
@@ -18,8 +18,9 @@ ArrayView<T> view_of_array(const ArrayRef& array) {
 /// A row-major view as an array that does not own its memory.
 template <class T>
 ArrayRef header_of(ArrayView<const T> view) {
-    ArrayRef array = make_header(dense_layout(view.shape()), const_cast<T*>(view.data()), dtype_of<T>);
-    array->home = Home::borrowed;
+    ArrayRef array =
+        make_header(dense_layout(view.shape()), const_cast<T*>(view.data()), dtype_of<T>);
+    array->residence = Residence::borrowed;
     return array;
 }
 
@@ -27,7 +28,8 @@ ArrayRef header_of(ArrayView<const T> view) {
 template <class T, class Device>
 class ArrayTable {
 public:
-    explicit ArrayTable(const OpCall<T, Device>& call) : call_(call), entries_(call.shapes.size()) {}
+    explicit ArrayTable(const OpCall<T, Device>& call)
+        : call_(call), entries_(call.shapes.size()) {}
 
     void set(std::size_t i, const T* data) { entries_[i].given = const_cast<T*>(data); }
     bool has(std::size_t i) const { return call_.at(entries_, i, "input").given.has_value(); }
@@ -106,7 +108,7 @@ private:
 /// Its first input is the gradient of the op's node. The op's own inputs follow, unless it is
 /// linear. It has an output for each input that is `wanted`.
 template <class T, class Device>
-class KernelVjp final : public LeanOp<T, Device> {
+class KernelVjp final : public BuiltInOp<T, Device> {
 public:
     KernelVjp(OpNode<T, Device>& node, PoolVector<std::size_t> wanted)
         : call_(node.call()),
@@ -123,7 +125,8 @@ public:
 
     void forward(const Forward<T, Device>& c) const override {
         const ArrayView<const T> g = c.input(0);
-        if (!IsCuda<Device> && std::all_of(g.data(), g.data() + g.size(), [](T v) { return v == 0; })) {
+        if (!IsCuda<Device> &&
+            std::all_of(g.data(), g.data() + g.size(), [](T v) { return v == 0; })) {
             return;  // as in forward mode, which needs only the graph
         }
         const ArrayRef gradient = header_of(g);
@@ -143,18 +146,20 @@ public:
         for (std::size_t k = 0; k < wanted_.size(); ++k) {
             tangents.set(wanted_[k], c.output_grad(k).data());
         }
-        const ArrayRef moved = filled<T, Device>("jvp", c.input_shape(0), 0);
+        ArrayRef moved = filled<T, Device>("jvp", c.input_shape(0), 0);
         PoolVector<ArrayRef> results{moved};
         results.resize(call_.outputs.size());
         for (std::size_t k = 0; k < places_.size(); ++k) {
             results[k] = make_view<T>(*moved, places_[k]);
         }
-        linear_ ? run_on(tangents, results) : call_.op->jvp(JvpContext<T, Device>(call_, tangents, results));
-        if (c.needs(0)) {
-            add_rows<T, Device>({moved->data<const T>(), 0}, {c.input_grad(0).data(), 0}, 1, moved->size());
-        }
+        linear_ ? run_on(tangents, results)
+                : call_.op->jvp(JvpContext<T, Device>(call_, tangents, results));
         if (!linear_) {
             add_curvature(c, tangents, results);
+        }
+        if (c.needs(0)) {
+            results.clear();
+            c.give({}, 0, std::move(moved));
         }
     }
 
@@ -169,16 +174,20 @@ public:
         }
         for (std::size_t i = 0; i < inputs.size(); ++i) {
             if (!inputs[i].value) {
-                inputs[i].value = is_indices(i) ? call_.inputs[i] : filled<T, Device>("jvp", call_.shapes[i], 0);
+                inputs[i].value =
+                    is_indices(i) ? call_.inputs[i] : filled<T, Device>("jvp", call_.shapes[i], 0);
             }
         }
         PoolVector<Handle> outputs(call_.outputs.size());
         run_op<T, Device>(call_.op, inputs, outputs);
-        c.call().add(0, places_.empty() ? outputs[0] : placed_sum<T, Device>(outputs, places_, c.input_shape(0)));
+        c.call().add(0, places_.empty()
+                            ? outputs[0]
+                            : placed_sum<T, Device>(outputs, places_, c.input_shape(0)));
     }
 
     void jvp(const Jvp<T, Device>& /*c*/) const override {
-        fail<GraphError>({name(), ": has no vjp rule on Vars, which derivatives of this order need"});
+        fail<GraphError>(
+            {name(), ": has no vjp rule on Vars, which derivatives of this order need"});
     }
 
 private:
@@ -192,7 +201,8 @@ private:
         for (std::size_t i = 0; i < call_.shapes.size(); ++i) {
             again.inputs.push_back(is_indices(i) ? call_.inputs[i] : tangents[i]);
         }
-        call_.op->forward(ForwardContext<T, Device>(again, PoolVector<Handle>(call_.shapes.size())));
+        call_.op->forward(
+            ForwardContext<T, Device>(again, PoolVector<Handle>(call_.shapes.size())));
     }
 
     void add_curvature(const Backward<T, Device>& c, const ArrayTable<T, Device>& tangents,
@@ -219,4 +229,4 @@ private:
     bool linear_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

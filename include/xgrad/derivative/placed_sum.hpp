@@ -1,10 +1,10 @@
 // PlacedSum: the op that adds up the terms of one gradient.
 #pragma once
 
-#include <xgrad/cpu/rows.hpp>
+#include <xgrad/backend/cpu/rows.hpp>
 #include <xgrad/graph/op_node.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Each input is added at its own place in the output. As one op takes all the terms, the gradient
 /// of a loop over `x[i]` costs what its elements do, and not an array for each.
@@ -21,8 +21,9 @@ public:
 
     void forward(const Forward<T, Device>& c) const override {
         for (std::size_t i = 0; i < places_.size(); ++i) {
-            accumulate<T, Device>(c.input(i).data(),
-                                  Target<T>{c.output().data() + places_[i].offset, &places_[i], false});
+            accumulate<T, Device>(
+                c.input(i).data(),
+                Target<T>{c.output().data() + places_[i].offset, &places_[i], false});
         }
     }
 
@@ -32,12 +33,9 @@ public:
             if (!c.needs(i) || place.size == 0) {
                 continue;
             }
-            const T* part = c.output_grad().data() + place.offset;
-            if (!place.dense) {
-                T* const copy = c.scratch(place.shape).data();
-                copy_out<T, Device>(std::exchange(part, copy), place, copy);
-            }
-            add_rows<T, Device>({part, 0}, {c.input_grad(i).data(), 0}, 1, place.size);
+            ArrayRef part = allocate<T, Device>("backward", place.shape);
+            copy_out<T, Device>(c.output_grad().data() + place.offset, place, part->data<T>());
+            c.give({}, i, std::move(part));
         }
     }
 
@@ -50,7 +48,8 @@ private:
 template <class T, class Device>
 Handle placed_sum(std::span<Handle> terms, PoolVector<Layout> places, const Shape& shape) {
     Handle sum;
-    run_op<T, Device>(make_pooled<PlacedSum<T, Device>>(shape, std::move(places)), terms, {&sum, 1});
+    run_op<T, Device>(make_pooled<PlacedSum<T, Device>>(shape, std::move(places)), terms,
+                      {&sum, 1});
     return sum;
 }
 
@@ -64,4 +63,4 @@ template <class T, class Device>
     return part;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

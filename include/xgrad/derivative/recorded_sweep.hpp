@@ -9,7 +9,7 @@
 #include <xgrad/graph/checkpoint.hpp>
 #include <xgrad/ops/cast.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The rules are no virtual functions of nodes, so that only programs which need them compile them.
 template <class Device>
@@ -18,8 +18,8 @@ public:
     /// The gradient of each of `targets`, or null where it is zero. The nodes of scopes before
     /// `scope` count as constants. With `RunMode::value_only`, only the dependence on the seed is
     /// sure to be recorded.
-    [[gnu::noinline]] static PoolVector<Handle> run(std::string_view op, const Handle& root, Handle seed,
-                                                    std::span<Node* const> targets,
+    [[gnu::noinline]] static PoolVector<Handle> run(std::string_view op, const Handle& root,
+                                                    Handle seed, std::span<Node* const> targets,
                                                     std::uint64_t scope, RunMode mode) {
         PoolVector<Handle> results(targets.size());
         if (!root.node) {
@@ -67,7 +67,8 @@ private:
         if (terms.size() > 1 || (!terms.empty() && terms[0].place != nullptr)) {
             const Shape& shape = entries[entry].node->shape;
             const bool in_double = terms[0].value.value->dtype == Dtype::float64;
-            terms = {{in_double ? add_up<double>(terms, shape) : add_up<float>(terms, shape), nullptr}};
+            terms = {
+                {in_double ? add_up<double>(terms, shape) : add_up<float>(terms, shape), nullptr}};
         }
         return terms.empty() ? Handle{} : terms[0].value;
     }
@@ -118,7 +119,8 @@ private:
                 break;
             case Node::Type::checkpoint: {
                 const Override<std::uint64_t> scope(modes().scope, new_scope());
-                pass_through(node, static_cast<CheckpointNode<T, Device>&>(node).rebuilt(), gradient);
+                pass_through(node, static_cast<CheckpointNode<T, Device>&>(node).rebuilt(),
+                             gradient);
                 break;
             }
             default:
@@ -137,7 +139,8 @@ private:
             }
             std::uint32_t same = 0;
             for (std::size_t j = i; j < operands.size(); ++j) {
-                const bool equal = operands[j].node == operands[i].node && operands[j].value == operands[i].value;
+                const bool equal =
+                    operands[j].node == operands[i].node && operands[j].value == operands[i].value;
                 same |= equal ? 1U << j : 0;
             }
             done |= same;
@@ -145,7 +148,8 @@ private:
         }
     }
 
-    /// Differentiates a graph that computes a node's value again, and was made in the current scope.
+    /// Differentiates a graph that computes a node's value again, and was made in the current
+    /// scope.
     void pass_through(const Node& node, const Handle& again, const Handle& gradient) {
         PoolVector<Node*> targets;
         for (std::size_t i = 0; i < node.inputs.size(); ++i) {
@@ -170,8 +174,11 @@ private:
         }
         for (std::size_t k = 0; k < call.outputs.size(); ++k) {
             NodeRef self = NodeRef::share(&node);
-            rule.outputs.push_back({call.outputs[k], places.empty() ? self : record_view<T, Device>("output", places[k], self)});
-            rule.output_grads.push_back(places.empty() ? gradient : part_at<T, Device>(gradient, places[k]));
+            rule.outputs.push_back(
+                {call.outputs[k],
+                 places.empty() ? self : record_view<T, Device>("output", places[k], self)});
+            rule.output_grads.push_back(places.empty() ? gradient
+                                                       : part_at<T, Device>(gradient, places[k]));
         }
         const Override<std::uint64_t> scope(modes().scope, new_scope());
         const Vjp<T, Device> context({}, &rule);
@@ -181,8 +188,10 @@ private:
         } else if (!rule.composed.empty()) {
             rule.composed.resize(call.outputs.size());
             pass_through(node,
-                         places.empty() ? rule.composed[0]
-                                        : placed_sum<T, Device>(rule.composed, {places.begin(), places.end()}, node.shape),
+                         places.empty()
+                             ? rule.composed[0]
+                             : placed_sum<T, Device>(rule.composed, {places.begin(), places.end()},
+                                                     node.shape),
                          gradient);
         }
         for (auto& [i, term] : rule.terms) {
@@ -200,7 +209,8 @@ private:
         }
         inputs.resize(node.call().op->is_linear() ? 0 : inputs.size());
         for (std::size_t i = 0; i < inputs.size(); ++i) {  // only their nodes matter
-            inputs[i].value = inputs[i].value ? inputs[i].value : filled<T, Device>("grad", node.call().shapes[i], 0);
+            inputs[i].value = inputs[i].value ? inputs[i].value
+                                              : filled<T, Device>("grad", node.call().shapes[i], 0);
         }
         inputs.insert(inputs.begin(), gradient);
         PoolVector<Handle> terms(wanted.size());
@@ -216,4 +226,4 @@ private:
     std::uint32_t running_ = 0;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The products of many seeds with the Jacobian of `y` by `x`. The graph is planned once.
 template <class T, class Device>
@@ -13,7 +13,8 @@ class Pullback {
 public:
     Pullback(std::string_view op, Handle y, Handle x) : y_(std::move(y)), x_(std::move(x)) {
         if (y_.node) {
-            sweep_.emplace(op, *y_.node, Goal{Goal::Kind::targets, {&target_, 1}, target_->lineage.scope});
+            sweep_.emplace(op, *y_.node,
+                           Goal{Goal::Kind::targets, {&target_, 1}, target_->lineage.scope});
         }
     }
     Pullback(const Pullback&) = delete;
@@ -25,7 +26,7 @@ public:
             return zeros<T, Device>(target_->shape);
         }
         sweep_->reset();
-        sweep_->template run<T, Device>(Access::array(seed));
+        run_sweep<T, Device>(*sweep_, Access::array(seed));
         return Access::make<Tensor<T, Device>>(sweep_->template gradient_of<T, Device>(*target_));
     }
 
@@ -66,7 +67,8 @@ public:
 
     /// That of a scalar.
     Tensor<T, Device> seed() const {
-        return Access::make<Tensor<T, Device>>(unit_seed<T, Device>(op_, output_shape(), "use jacobian"));
+        return Access::make<Tensor<T, Device>>(
+            unit_seed<T, Device>(op_, output_shape(), "use jacobian"));
     }
     Tensor<T, Device> gradient() const { return pullback()(seed()); }
 
@@ -77,7 +79,8 @@ private:
 };
 
 inline void require_untraced_call(std::string_view op) {
-    require_no_tracer(op, "use create_graph, or trace the function alone and differentiate the Function");
+    require_no_tracer(
+        op, "use create_graph, or trace the function alone and differentiate the Function");
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -7,12 +7,11 @@
 #include <xgrad/derivative/placed_sum.hpp>
 #include <xgrad/graph/formula.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 class StatementVjp {
     using V = Var<T, Device>;
-    using Run = Statement<T, Device>;
 
 public:
     /// With `RunMode::value_only`, the partials count as constants.
@@ -35,7 +34,7 @@ public:
             for (const std::uint32_t origin : partial.origins) {
                 operands.push("", node_.inputs[origin]);
             }
-            computed = Run::interpret(node_.share(partial), operands, nullptr, mode_);
+            computed = interpret<T, Device>(node_.share(partial), operands, nullptr, mode_);
             factor = {computed.value.get(), computed.node.get(), 0};
         } else if (root.operand >= 0) {
             factor = node_.inputs[partial.origins[0]];
@@ -52,8 +51,9 @@ private:
     /// The gradient in the shape of the loop.
     Handle spread() const {
         const Shape& shape = gradient_.value->shape();
-        return shape == loop_ ? gradient_
-                              : part_at<T, Device>(gradient_, broadcast_layout(dense_layout(shape), loop_));
+        return shape == loop_
+                   ? gradient_
+                   : part_at<T, Device>(gradient_, broadcast_layout(dense_layout(shape), loop_));
     }
 
     Handle times(const Slot& factor, const Shape& shape) const {
@@ -66,8 +66,9 @@ private:
         using Both = Apply<ops::Chain, Operand<Kind::variable>, Operand<Kind::variable>>;
         using First = Apply<ops::Chain, Operand<Kind::variable>, Operand<Kind::data>>;
         const Reduce<T> sum = reduce_to(sum_reducer<T>, loop_, shape);
-        return Run::run(g.node && factor.node != nullptr ? kernels_of<T, Both> : kernels_of<T, First>,
-                        operands, shape == loop_ ? nullptr : &sum, RunMode::normal);
+        return run_statement<T, Device>(
+            g.node && factor.node != nullptr ? kernels_of<T, Both> : kernels_of<T, First>, operands,
+            shape == loop_ ? nullptr : &sum, RunMode::normal);
     }
 
     /// Takes the gradient back through the reduction, to the elements that it folds.
@@ -82,15 +83,18 @@ private:
         if (reducer.averages && kept.size > 0) {
             const auto share = [](auto total, auto count) { return total / count; };
             gradient_ = handle_of(formula(share, g, size_of(loop_) / kept.size));
-        } else if (reducer.pull != nullptr) {
+        } else if (reducer.vjp != nullptr) {
             Operands<max_statement_operands> operands;
             for (const Slot& slot : node.inputs) {
                 operands.push("", slot);
             }
-            const V x = wrap<V>(Run::interpret(node.share(node.kernels().code()), operands, nullptr, mode_));
-            const V weights = reducer.fold->identity == 1 ? product_of_others(x, kept.shape, reducer)
-                                                          : share_of_extreme(detach(x), kept.shape, reducer);
-            gradient_ = handle_of(formula([](auto a, auto b) { return chained(a, b); }, g, weights));
+            const V x = wrap<V>(
+                interpret<T, Device>(node.share(node.kernels().code()), operands, nullptr, mode_));
+            const V weights = reducer.fold->identity == 1
+                                  ? product_of_others(x, kept.shape, reducer)
+                                  : share_of_extreme(detach(x), kept.shape, reducer);
+            gradient_ =
+                handle_of(formula([](auto a, auto b) { return chained(a, b); }, g, weights));
         }
     }
 
@@ -99,8 +103,9 @@ private:
     }
 
     static V share_of_extreme(const V& x, const Shape& kept, const Reducer<T>& reducer) {
-        const V wins = formula([](auto a, auto most) { return math::where(a == most || math::isnan(a), 1, 0); },
-                               x, folded(x, kept, reducer));
+        const V wins = formula(
+            [](auto a, auto most) { return math::where(a == most || math::isnan(a), 1, 0); }, x,
+            folded(x, kept, reducer));
         return formula([](auto won, auto ties) { return won / ties; }, wins, folded(wins, kept));
     }
 
@@ -110,10 +115,13 @@ private:
     static V product_of_others(const V& x, const Shape& kept, const Reducer<T>& reducer) {
         const V rest = formula([](auto a) { return math::where(a == 0, 1, a); }, x);
         const auto power = [](auto a, auto n) {
-            return math::where(a != 0, 0, math::where(n == 0, 1, a * math::where(n == 1, 1, a * math::where(n == 2, 1, a))));
+            return math::where(
+                a != 0, 0,
+                math::where(n == 0, 1, a * math::where(n == 1, 1, a * math::where(n == 2, 1, a))));
         };
         const auto sum = [&](int n) { return folded(formula(power, x, n), kept); };
-        const auto others = [](auto a, auto nonzero, auto product, auto zeros, auto p1, auto p2, auto p3) {
+        const auto others = [](auto a, auto nonzero, auto product, auto zeros, auto p1, auto p2,
+                               auto p3) {
             using N = decltype(a);
             const N own = math::where(a == 0, a, 0);
             const N n = zeros - math::where(a == 0, 1, 0);
@@ -121,11 +129,14 @@ private:
             const N s2 = p2 - own * own;
             const N s3 = p3 - own * own * own;
             const N many = chained(N(std::numeric_limits<double>::quiet_NaN()), s1 * s1 * s1 * s1);
-            const N several = math::where(n == 2, (s1 * s1 - s2) / 2,
-                                          math::where(n == 3, (s1 * (s1 * s1 - 3 * s2) + 2 * s3) / 6, many));
-            return chained(product / nonzero, math::where(n == 0, 1, math::where(n == 1, s1, several)));
+            const N several =
+                math::where(n == 2, (s1 * s1 - s2) / 2,
+                            math::where(n == 3, (s1 * (s1 * s1 - 3 * s2) + 2 * s3) / 6, many));
+            return chained(product / nonzero,
+                           math::where(n == 0, 1, math::where(n == 1, s1, several)));
         };
-        return formula(others, x, rest, folded(rest, kept, reducer), detach(sum(0)), sum(1), sum(2), sum(3));
+        return formula(others, x, rest, folded(rest, kept, reducer), detach(sum(0)), sum(1), sum(2),
+                       sum(3));
     }
 
     const StatementNode<T, Device>& node_;
@@ -134,4 +145,4 @@ private:
     RunMode mode_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,9 +1,9 @@
 // Finding the op that made a NaN, by replaying a statement's program.
 #pragma once
 
-#include <xgrad/cpu/pass.hpp>
+#include <xgrad/backend/cpu/pass.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The value and the adjoint of each of a program's instructions, at one element.
 struct Replay {
@@ -12,7 +12,8 @@ struct Replay {
     std::vector<double> adjoints;
 
     /// Ops on literals are computed at once, so the transformations do this as they are.
-    [[gnu::cold]] Replay(const Program& f, std::span<const Term> operands, double seed) : program(f) {
+    [[gnu::cold]] Replay(const Program& f, std::span<const Term> operands, double seed)
+        : program(f) {
         const std::vector<Term> terms = f.values(operands);
         const std::vector<Term> pulled = f.adjoints(terms, {.number = seed});
         for (std::size_t at = 0; at < terms.size(); ++at) {
@@ -24,7 +25,9 @@ struct Replay {
     /// Throws if the value is a NaN.
     [[gnu::cold]] void blame_value() const {
         // An argument is a cause only if the result depends on it, unlike an unselected branch.
-        const auto causes = [&](std::uint32_t at) { return std::isnan(values[at]) && adjoints[at] != 0; };
+        const auto causes = [&](std::uint32_t at) {
+            return std::isnan(values[at]) && adjoints[at] != 0;
+        };
         for (std::uint32_t at = program.outputs[0]; program.code[at].op != nullptr && causes(at);) {
             const std::vector<std::uint32_t>& arguments = program.code[at].arguments;
             const auto cause = std::find_if(arguments.begin(), arguments.end(), causes);
@@ -56,7 +59,8 @@ struct Replay {
         for (const std::uint32_t argument : program.code[at].arguments) {
             const double value = values[argument];
             arguments += arguments.empty() ? "" : ", ";
-            arguments += program.code[at].op->in_double ? join({value}) : join({static_cast<float>(value)});
+            arguments +=
+                program.code[at].op->in_double ? join({value}) : join({static_cast<float>(value)});
         }
         fail<NumericError>({program.code[at].op->name, ": ", what, ", at (", arguments, ")"});
     }
@@ -86,8 +90,9 @@ template <class T>
                 gather(source.data, Walk(*source.layout, shape), begin, count, tiles[i]);
             }
         }
-        adjoint != nullptr ? loops.backward(loops, tiles.data(), &tiles[n + 1], tiles[n], nullptr, length)
-                           : loops.forward(loops, tiles.data(), tiles[2 * n + 1], length);
+        adjoint != nullptr
+            ? loops.backward(loops, tiles.data(), &tiles[n + 1], tiles[n], nullptr, length)
+            : loops.forward(loops, tiles.data(), tiles[2 * n + 1], length);
         for (Index lane = 0; lane < count; ++lane) {
             bool found = std::isnan(tiles[2 * n + 1][lane]);
             std::array<Term, max_pass_operands> x;
@@ -103,4 +108,4 @@ template <class T>
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

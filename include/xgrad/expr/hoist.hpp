@@ -1,16 +1,16 @@
 // Choosing the parts of a statement that are cheaper to compute before it than within it.
 #pragma once
 
-#include <xgrad/cpu/pass.hpp>
+#include <xgrad/backend/cpu/pass.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Smaller statements, and cheaper ones, are never split.
 inline constexpr Index min_hoisting_size = 2048;
 inline constexpr int min_hoisting_cost = 10;
 
-/// A bit for each instruction to hoist: the last of a part that is at least 8 times smaller than the
-/// loop it is broadcast into, as is `exp(sin(k))` in `exp(sin(k)) * x`. `axes` has, for each
+/// A bit for each instruction to hoist: the last of a part that is at least 8 times smaller than
+/// the loop it is broadcast into, as is `exp(sin(k))` in `exp(sin(k)) * x`. `axes` has, for each
 /// operand, a bit for each of the loop's axes that it varies along.
 ///
 /// What is left has no compiled loop, and costs about one more addition for each argument. So
@@ -53,4 +53,4 @@ inline std::uint8_t varying_axes(const Shape& operand, const Shape& loop) {
     return static_cast<std::uint8_t>(axes);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

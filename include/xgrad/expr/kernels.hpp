@@ -1,10 +1,11 @@
-// Kernels: the loops that run one statement, compiled from its tree or interpreted from its Program.
+// Kernels: the loops that run one statement, compiled from its tree or interpreted from its
+// Program.
 #pragma once
 
 #include <xgrad/expr/loops.hpp>
 #include <xgrad/ir/symbol.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The graph is not a template over trees: its nodes point to one of these.
 template <class T>
@@ -108,4 +109,4 @@ private:
     std::size_t operands_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

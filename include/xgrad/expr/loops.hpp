@@ -1,10 +1,10 @@
 // The fused forward and backward loops of a tree.
 #pragma once
 
-#include <xgrad/cpu/pass.hpp>
+#include <xgrad/backend/cpu/pass.hpp>
 #include <xgrad/expr/tree.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline constexpr Index strip_packs = 16;
 
@@ -86,7 +86,7 @@ void backward_step(Frame& frame, const T* adjoint, T* value) {
     if (N::width > 1 && value != nullptr) {
         frame.result().store(value + frame.at);
     }
-    Tree::template pull<0, 0>(frame, N::load(adjoint + frame.at));
+    Tree::template vjp<0, 0>(frame, N::load(adjoint + frame.at));
 }
 
 template <class Tree, class N, class T>
@@ -135,4 +135,4 @@ constexpr Loops<T> loops_of(const Code* code) {
     return loops;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <utility>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// What an operand is known to be from its type. A `sum` is a variable whose value may be pending.
 enum class Kind : std::uint8_t { number, data, variable, sum };
@@ -41,7 +41,7 @@ struct Operand {
     }
 
     template <std::size_t operand, std::size_t node, class N, class Frame>
-    static void pull(Frame& frame, N adjoint) {
+    static void vjp(Frame& frame, N adjoint) {
         frame.template add<operand>(adjoint);
     }
 };
@@ -96,19 +96,19 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
 
     /// Passes `adjoint` down to every variable operand. `eval` must have filled the frame.
     template <std::size_t operand, std::size_t node, class N, class Frame>
-    static void pull(Frame& frame, N adjoint) {
+    static void vjp(Frame& frame, N adjoint) {
         const auto partials = Op::partials(N(frame.values[node + operands + ops - 1]),
                                            N(frame.values[node + nodes_before<i + 1> - 1])...);
-        (pull_child<Children, operand + operands_before<i>, node + nodes_before<i>>(
+        (vjp_of_child<Children, operand + operands_before<i>, node + nodes_before<i>>(
              frame, adjoint, std::get<i>(partials)),
          ...);
     }
 
 private:
     template <class Child, std::size_t operand, std::size_t node, class Frame, class N, class P>
-    static void pull_child(Frame& frame, N adjoint, P partial) {
+    static void vjp_of_child(Frame& frame, N adjoint, P partial) {
         if constexpr (Child::variables != 0 && !std::same_as<P, Zero>) {
-            Child::template pull<operand, node>(frame, chain_rule(adjoint, partial));
+            Child::template vjp<operand, node>(frame, chain_rule(adjoint, partial));
         }
     }
 };
@@ -121,4 +121,4 @@ using sealed::Operand;
 template <class Op, class... Children>
 using Apply = ApplyAt<Op, std::index_sequence_for<Children...>, Children...>;
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

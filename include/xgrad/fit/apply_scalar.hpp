@@ -1,18 +1,18 @@
 // apply_scalar: scalar code as one graph node, differentiated with dual numbers.
 #pragma once
 
-#include <xgrad/core/dual_math.hpp>
-#include <xgrad/cpu/fold.hpp>
+#include <xgrad/backend/cpu/fold.hpp>
 #include <xgrad/graph/apply.hpp>
+#include <xgrad/scalar/dual_math.hpp>
 
 #include <cstring>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Keeps the derivatives of scalar code, as `[inputs, outputs]` and, for Hessians,
 /// `[inputs, inputs, outputs]`. The code runs only in forward, so what it captures may then die.
 template <class T>
-class ScalarResult : public LeanOp<T, Cpu> {
+class ScalarResult : public BuiltInOp<T, Cpu> {
 public:
     ScalarResult(Index outputs, int order) : order_(order), outputs_(outputs) {}
 
@@ -35,7 +35,9 @@ public:
 
     void curvature(const Curvature<T>& c) const override {
         if (order_ < 2) {
-            fail<GraphError>({"apply_scalar: has second derivatives only within hvp, value_grad_hvp and hessian, since its code runs before create_graph asks for them"});
+            fail<GraphError>(
+                {"apply_scalar: has second derivatives only within hvp, value_grad_hvp and "
+                 "hessian, since its code runs before create_graph asks for them"});
         }
         const ArrayView<const T> tangent = c.input_tangent(0);
         for (Index j = 0; j < std::ssize(tangent); ++j) {
@@ -165,9 +167,9 @@ private:
     Body& code_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// `[outputs]`, from `code(in, out)` on two spans of `Dual`s: the elements of `x`, and outputs
 /// that start at 0. `code` must be generic and repeatable, since it runs once for every 8 inputs.
@@ -184,4 +186,4 @@ auto apply_scalar(Body&& code, A&& x, detail::Integer outputs) {
     return xg::apply(detail::make_pooled<Kind>(code, outputs, order), input);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

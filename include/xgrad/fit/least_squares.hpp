@@ -6,7 +6,7 @@
 #include <xgrad/fit/problem.hpp>
 #include <xgrad/fit/solver/levenberg_marquardt.hpp>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// `value` is Σr². The errors are infinite unless the fit converged, with full rank and more
 /// residuals than parameters. They take no account of bounds, but a parameter whose bounds are
@@ -18,9 +18,9 @@ struct LeastSquaresResult : FitResult<T> {
     int rank = 0;          ///< of the Jacobian J; below n, the data do not determine x
 };
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The result of a fit to m residuals that has ended.
 template <class T>
@@ -89,9 +89,12 @@ LeastSquaresResult<T> fit_residuals(const Objective<T>& f, const Tensor<T>& x0,
     return with_errors(problem, solver, verdict, m);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+XGRAD_COMPILED_ONCE(DERIVATIVE, fit_residuals<float>)
+XGRAD_COMPILED_ONCE(DERIVATIVE, fit_residuals<double>)
 
-namespace xg::inline XGRAD_ISA {
+}}  // namespace xg::detail::XGRAD_ISA
+
+namespace xg { inline namespace XGRAD_ISA {
 
 /// A local minimum of the sum of the squares of `residuals(const Var<T>&)`, with its standard
 /// errors. The start, the bounds and NaNs are treated as in `minimize`.
@@ -102,4 +105,4 @@ LeastSquaresResult<T> least_squares(F&& residuals, const A& x0,
                                     options);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

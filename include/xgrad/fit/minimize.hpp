@@ -4,7 +4,7 @@
 #include <xgrad/fit/problem.hpp>
 #include <xgrad/fit/solver/descent.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T>
 FitResult<T> find_minimum(const Objective<T>& f, const Tensor<T>& x0,
@@ -30,9 +30,12 @@ FitResult<T> find_minimum(const Objective<T>& f, const Tensor<T>& x0,
     return problem.result(descent.point().x, descent.point().value, verdict);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+XGRAD_COMPILED_ONCE(DERIVATIVE, find_minimum<float>)
+XGRAD_COMPILED_ONCE(DERIVATIVE, find_minimum<double>)
 
-namespace xg::inline XGRAD_ISA {
+}}  // namespace xg::detail::XGRAD_ISA
+
+namespace xg { inline namespace XGRAD_ISA {
 
 /// A local minimum of a smooth scalar `f(const Var<T>&)`, from `x0` moved within the bounds.
 /// `NumericError` if the bounds cross or f is not finite there. Later, a NaN or a `NumericError`
@@ -42,4 +45,4 @@ FitResult<T> minimize(F&& f, const A& x0, const std::type_identity_t<FitOptions<
     return detail::find_minimum<T>(detail::objective_of<T>(f), detail::start_of(x0), options);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A number, or a list or an array that broadcasts to x.
 template <class T>
@@ -27,9 +27,9 @@ struct Limit {
     Limit(A&& array) : values(std::forward<A>(array)) {}
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 template <class T>
 struct FitOptions {
@@ -51,9 +51,9 @@ struct FitResult {
     int iterations = 0;
 };
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `spare` lends its memory.
 template <class T>
@@ -171,4 +171,4 @@ Objective<T> objective_of(F& f) {
     return [&f](const Var<T>& x) { return as_var<Common<Var<T>>>(f(x)); };
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -4,13 +4,14 @@
 #include <xgrad/function/graph.hpp>
 #include <xgrad/ops/shape.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Its inputs are y, a seed or a tangent, and each x.
 template <class Device>
 class DerivativeAction final : public Action {
 public:
-    DerivativeAction(const Step& step, Deriving deriving) : op_(step.op), dtype_(step.dtype), outputs_(step.outputs), derive_(deriving) {}
+    DerivativeAction(const Step& step, Deriving deriving)
+        : op_(step.op), dtype_(step.dtype), outputs_(step.outputs), derive_(deriving) {}
 
     Shape output_shape(std::span<const Type> inputs, std::size_t output) const override {
         if (inputs.size() != 2 + outputs_ || (is_forward() && outputs_ != 1)) {
@@ -32,15 +33,17 @@ public:
     void run(std::span<Handle> inputs, std::span<Handle> outputs) const override {
         require_shape(op_, is_forward() ? "v" : "seed", inputs[is_forward() ? 2 : 0].value->shape(),
                       inputs[1].value->shape());
-        PoolVector<Handle> results = derive_(op_, is_forward(), inputs[0], inputs.subspan(2), inputs[1]);
+        PoolVector<Handle> results =
+            derive_(op_, is_forward(), inputs[0], inputs.subspan(2), inputs[1]);
         std::move(results.begin(), results.end(), outputs.begin());
     }
 
     /// A caller may pass a Tensor for x, or one Var for two arguments.
     Handle as_variable(Handle x) const override {
         if (!x.node) {
-            x.node = upcast(Node::make<Leaf>(0, x.value));
-            as_leaf(x.node.get())->requires_grad = false;  // so `backward` passes it by
+            // A tracer knows a leaf that the traced function has made.
+            x.node =
+                tracer() != nullptr ? upcast(Node::make<Leaf>(0, x.value)) : Origin::of(*x.value);
             return x;
         }
         for (int twice = 0; twice < 2; ++twice) {  // the identity, as a tracer can follow it
@@ -60,4 +63,4 @@ private:
     Deriving derive_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -5,7 +5,7 @@
 #include <xgrad/io/parameters.hpp>
 #include <xgrad/io/state_json.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline constexpr Index function_format_version = 1;
 inline constexpr const char* function_key = "xgrad.function";
@@ -214,4 +214,24 @@ private:
     std::vector<Dtype> dtypes_;  // of the values so far
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+template <class T, class Device>
+std::pair<Graph, Parameters<T, Device>> read_function(Bytes bytes,
+                                                      const UserOps<Device>& user_ops) {
+    TensorTable table{std::move(bytes)};
+    return table.bytes.naming_errors([&] {
+        table.template parse<JsonFor<T>>();
+        FunctionReader<T, Device> file(table, user_ops);
+        return std::pair(std::move(file.graph), std::move(file.parameters));
+    });
+}
+
+template <class T, class Device>
+void write_function(const Sink& sink, const Graph& graph, const Parameters<T, Device>& parameters,
+                    const Metadata& metadata) {
+    write_safetensors<JsonFor<T>>(sink, function_contents(graph, parameters, metadata));
+}
+
+XGRAD_REALS_COMPILED_ONCE(FUNCTION, read_function)
+XGRAD_REALS_COMPILED_ONCE(FUNCTION, write_function)
+
+}}  // namespace xg::detail::XGRAD_ISA

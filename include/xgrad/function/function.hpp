@@ -5,7 +5,7 @@
 #include <xgrad/function/print.hpp>
 #include <xgrad/seq/ragged.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// What a Function was given for one argument.
 struct Given {
@@ -14,9 +14,9 @@ struct Given {
     bool converts = false;  // integers from xtensor also serve a real argument
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Made by `trace_function` or `load`. Copies share their parameters. Threads may call one at once.
 template <class T, class Device = Cpu>
@@ -139,13 +139,10 @@ public:
     /// loads no code. `FormatError` if it is damaged, newer than this release, or of another T.
     template <detail::Readable S>
     static Function load(const S& source, const Registry<T, Device>& ops = {}) {
-        const detail::TensorTable table = detail::open_table(source);
-        return table.bytes.naming_errors([&] {
-            detail::FunctionReader<T, Device> file(table, detail::RegistryAccess::ops(ops));
-            return Function(detail::Access{},
-                            std::make_shared<detail::Graph>(std::move(file.graph)),
-                            std::move(file.parameters));
-        });
+        auto [steps, leaves] = detail::read_function<T, Device>(detail::Bytes(source),
+                                                                detail::RegistryAccess::ops(ops));
+        return {detail::Access{}, std::make_shared<detail::Graph>(std::move(steps)),
+                std::move(leaves)};
     }
 
 private:
@@ -244,12 +241,11 @@ private:
     }
 
     void write(const detail::Sink& sink, const Metadata& metadata) const {
-        detail::write_safetensors<detail::JsonFor<T>>(
-            sink, detail::function_contents(graph(), parameters_, metadata));
+        detail::write_function(sink, graph(), parameters_, metadata);
     }
 
     std::shared_ptr<const detail::Graph> graph_;
     Parameters<T, Device> parameters_;
 };
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -26,7 +26,7 @@ struct Argument {
 
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline constexpr std::size_t max_function_steps = std::size_t{1} << 18;
 inline constexpr std::size_t max_function_parameters = std::size_t{1} << 14;
@@ -77,8 +77,8 @@ public:
         run(inputs, outputs);
     }
 
-    /// For a step that takes a derivative: one of its x, as soon as that exists, with a node that is
-    /// its own.
+    /// For a step that takes a derivative: one of its x, as soon as that exists, with a node that
+    /// is its own.
     virtual Handle as_variable(Handle x) const { return x; }
 
     /// The step as a formula in the names of its inputs, or nothing if a plain call says it all.
@@ -116,8 +116,8 @@ struct Graph {
     std::size_t output = 0;
 
     // These come from `finish`.
-    std::vector<Type> types{};             // with `dynamic` for each extent that varies
-    std::vector<std::size_t> last_uses{};  // the step after which a value can go
+    std::vector<Type> types{};                       // with `dynamic` for each extent that varies
+    std::vector<std::size_t> last_uses{};            // the step after which a value can go
     std::vector<const Action*> differentiated_by{};  // for each value; empty without derivatives
 
     std::size_t input_count() const {
@@ -212,7 +212,8 @@ struct Graph {
             for (const std::size_t input : steps[at].inputs) {
                 last_uses[input] = at;
             }
-            for (std::size_t i = 2; takes_derivative(steps[at]) && i < steps[at].inputs.size(); ++i) {
+            for (std::size_t i = 2; takes_derivative(steps[at]) && i < steps[at].inputs.size();
+                 ++i) {
                 differentiated_by.resize(types.size());
                 differentiated_by[steps[at].inputs[i]] = steps[at].action.get();
             }
@@ -301,4 +302,4 @@ inline void require_arguments(std::span<const Argument> arguments) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

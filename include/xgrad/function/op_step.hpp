@@ -4,7 +4,7 @@
 #include <xgrad/function/graph.hpp>
 #include <xgrad/graph/apply.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 class OpAction final : public Action {
@@ -43,4 +43,4 @@ Step op_step(const std::shared_ptr<const Op<T, Device>>& op, std::size_t outputs
             .action = std::make_shared<OpAction<T, Device>>(op)};
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

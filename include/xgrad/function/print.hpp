@@ -3,7 +3,7 @@
 
 #include <xgrad/function/graph.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `[?, 784]`.
 inline std::string extents_text(const Shape& shape) {
@@ -145,4 +145,4 @@ private:
     std::vector<std::size_t> firsts_;  // each step's first output
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/derivative/create_graph.hpp>
+#include <xgrad/function/catalogue.hpp>
 #include <xgrad/function/derivative_step.hpp>
 #include <xgrad/function/op_step.hpp>
 #include <xgrad/function/registry.hpp>
@@ -9,7 +10,6 @@
 #include <xgrad/function/unary_steps.hpp>
 #include <xgrad/nn/losses.hpp>
 #include <xgrad/ops/activation.hpp>
-#include <xgrad/ops/catalogue.hpp>
 #include <xgrad/ops/comparison.hpp>
 #include <xgrad/ops/exponential.hpp>
 #include <xgrad/ops/matrix.hpp>
@@ -19,7 +19,7 @@
 #include <xgrad/seq/gru.hpp>
 #include <xgrad/seq/moves.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The built-in elementwise op of a name, or null.
 template <class T>
@@ -46,7 +46,7 @@ void read_reduction(const State& state, Recipe<T>& recipe) {
     const auto name = state.get<std::string>("reduce");
     for (const Reducer<T>* reducer :
          {&Sum::on<T, Device>, &Mean::on<T, Device>, &Prod::on<T, Device>, &Max::on<T, Device>,
-          &Min::on<T, Device>, &Peak::on<T, Device>}) {
+          &Min::on<T, Device>, &ConstantMax::on<T, Device>}) {
         recipe.reducer = name == reducer->name ? reducer : recipe.reducer;
     }
     if (recipe.reducer == nullptr) {
@@ -234,4 +234,4 @@ std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string
     return std::make_shared<UnaryAction<Device>>(step);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

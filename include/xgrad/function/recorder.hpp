@@ -8,7 +8,7 @@
 
 #include <map>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// It knows a value by its array, which it keeps alive and marks as `traced`. An op whose inputs
 /// are all unmarked is not recorded, and its result becomes a constant if it is ever used.
@@ -35,7 +35,7 @@ public:
             return make_view<T>(*array, array->layout);
         })};
         if (array->dtype != Dtype::int64) {
-            handle.node = upcast(Node::make<Source>(0, array->shape()));
+            handle.node = Origin::of(*array);  // so that a use without it shows a detach
         }
         made_.emplace(handle.node.get(), handle.node);
         define(handle);
@@ -96,13 +96,15 @@ public:
 
     void derivative(bool forward, const Handle& y, std::span<const Handle> x, const Handle& along,
                     std::span<const Handle> results, Deriving deriving) override {
-        for (const Dtype dtype : {Dtype::float32, Dtype::float64}) {  // a step's outputs have one type
+        for (const Dtype dtype :
+             {Dtype::float32, Dtype::float64}) {  // a step's outputs have one type
             std::vector<Handle> inputs{y, along};
             std::vector<Handle> outputs;
             for (std::size_t i = 0; i < x.size(); ++i) {
                 if (!x[i].value->traced && (y.value->traced || along.value->traced)) {
-                    fail<GraphError>({"trace_function: a derivative is taken by a Var that is a constant of the "
-                                      "function; make it an Input or a parameter"});
+                    fail<GraphError>(
+                        {"trace_function: a derivative is taken by a Var that is a constant of the "
+                         "function; make it an Input or a parameter"});
                 }
                 if (results[i].value->dtype == dtype) {
                     inputs.push_back(x[i]);
@@ -120,12 +122,6 @@ public:
     }
 
 private:
-    /// Gives a node to all that is computed from a source, so that a use without it shows a detach.
-    struct Source final : Node {
-        explicit Source(const Shape& extents) : Node(Role::computed, extents) {}
-        std::string name() const override { return "a traced argument"; }
-    };
-
     static void require_device(bool on_cuda) {
         if (on_cuda != IsCuda<Device>) {
             fail<GraphError>({"trace_function: a Function runs all its ops on one device"});
@@ -227,7 +223,8 @@ private:
                  "trace follows only its own"});
         }
         const Handle value = values_[found->second];
-        // A leaf that the function makes is a value of its own, since a derivative may be taken by it.
+        // A leaf that the function makes is a value of its own, since a derivative may be taken by
+        // it.
         const auto* node = static_cast<const Node*>(use.node);
         const bool is_leaf = passes_gradient && node != nullptr && node->role == Node::Role::leaf;
         if (!is_leaf && (!value.node || (passes_gradient && node == value.node.get()))) {
@@ -285,4 +282,4 @@ private:
     Override<Modes> modes_{modes(), {.recording = true, .detecting = false, .scope = new_scope()}};
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <xgrad/graph/vjp.hpp>
-#include <xgrad/ir/symbol.hpp>
 #include <xgrad/io/bytes.hpp>
+#include <xgrad/ir/symbol.hpp>
 
 #include <dlfcn.h>
 
@@ -32,7 +32,7 @@
     extern "C" [[gnu::visibility("default")]] void xgrad_plugin_register(      \
         ::xg::Registry<float>&(registry))
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline constexpr std::size_t max_deduced_arity = 8;
 
@@ -48,7 +48,7 @@ constexpr std::size_t arity_of() {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg {
 namespace detail {

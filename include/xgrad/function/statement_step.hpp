@@ -6,7 +6,7 @@
 
 #include <optional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// An elementwise op's name in a file.
 inline std::string token_of(const OpInfo& op) {
@@ -59,7 +59,8 @@ struct Recipe {
 template <class T, class Device>
 class StatementAction final : public Action {
 public:
-    explicit StatementAction(Recipe<T> recipe) : recipe_(std::move(recipe)), code_(std::make_shared<OwnedCode>(recipe_.program)) {}
+    explicit StatementAction(Recipe<T> recipe)
+        : recipe_(std::move(recipe)), code_(std::make_shared<OwnedCode>(recipe_.program)) {}
 
     Shape output_shape(std::span<const Type> inputs, std::size_t output) const override {
         const auto count =
@@ -107,8 +108,6 @@ public:
     }
 
 private:
-    using Run = Statement<T, Device>;
-
     Handle evaluate(std::span<Handle> inputs, RunMode mode) const {
         Operands<max_statement_operands> operands;
         auto input = inputs.begin();
@@ -119,11 +118,12 @@ private:
         if (recipe_.reducer != nullptr) {
             reduce = {recipe_.reducer, recipe_.over.axes, reduced_shape(operands.shape())};
         }
-        mode = is<reducers::Peak>() ? RunMode::value_only : mode;
+        mode = is<reducers::ConstantMax>() ? RunMode::value_only : mode;
         const Reduce<T>* how = reduce ? &*reduce : nullptr;
         return recipe_.program.size() == 1
-                   ? Run::run(kernels_of<T, Operand<Kind::variable>>, operands, how, mode)
-                   : Run::interpret(code_, operands, how, mode);
+                   ? run_statement<T, Device>(kernels_of<T, Operand<Kind::variable>>, operands, how,
+                                              mode)
+                   : interpret<T, Device>(code_, operands, how, mode);
     }
 
     template <class Kind>
@@ -157,4 +157,4 @@ Step statement_step(const Recipe<T>& recipe) {
             .action = std::make_shared<StatementAction<T, Device>>(recipe)};
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

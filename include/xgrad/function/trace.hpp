@@ -39,7 +39,7 @@ struct RaggedIndexInput {
 
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class V>
 bool same_entry(const V& a, const V& b) {
@@ -68,9 +68,9 @@ inline bool same_step(const Step& a, const Step& b) {
 template <class T, class Device>
 class Tracing {
 public:
-    using Code = std::function<Handle(std::span<Handle>)>;
+    using Body = std::function<Handle(std::span<Handle>)>;
 
-    Tracing(Code code, const Parameters<T, Device>& parameters, std::vector<Argument> arguments)
+    Tracing(Body code, const Parameters<T, Device>& parameters, std::vector<Argument> arguments)
         : code_(std::move(code)),
           parameters_(parameters),
           blank_{dtype_of<T>, std::move(arguments)} {
@@ -263,11 +263,19 @@ private:
         }
     }
 
-    Code code_;
+    Body code_;
     const Parameters<T, Device>& parameters_;
     Graph blank_;
     Rng rng_;
 };
+
+template <class T, class Device>
+Graph trace_graph(std::function<Handle(std::span<Handle>)> code,
+                  const Parameters<T, Device>& parameters, std::vector<Argument> arguments) {
+    return Tracing<T, Device>(std::move(code), parameters, std::move(arguments)).run();
+}
+
+XGRAD_REALS_COMPILED_ONCE(FUNCTION, trace_graph)
 
 template <class A>
 concept IsRaggedInput = std::same_as<A, RaggedInput> || std::same_as<A, RaggedIndexInput>;
@@ -308,9 +316,9 @@ auto rows_of(A result) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The Function that `f` computes from `inputs` and `parameters`, whose leaves it shares. `f` is
 /// called at least twice. Tensors and frozen leaves that it captures become constants. `GraphError`
@@ -330,9 +338,10 @@ Function<T, Device> trace_function(F&& f,
             "a traced function must return one array of its own element type: use xg::cast<T>(x)");
         return detail::capture<T, Device>(std::move(result));
     };
-    detail::Tracing<T, Device> tracing(code, parameters, {detail::argument_of(inputs)...});
-    return detail::Access::make<Function<T, Device>>(std::make_shared<detail::Graph>(tracing.run()),
-                                                     parameters);
+    detail::Graph graph =
+        detail::trace_graph<T, Device>(code, parameters, {detail::argument_of(inputs)...});
+    return detail::Access::make<Function<T, Device>>(
+        std::make_shared<detail::Graph>(std::move(graph)), parameters);
 }
 
 /// As above, without parameters.
@@ -341,4 +350,4 @@ Function<T, Device> trace_function(F&& f, const Inputs&... inputs) {
     return trace_function<T, Device>(std::forward<F>(f), Parameters<T, Device>(), inputs...);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -9,7 +9,7 @@
 
 #include <functional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 class ConstantAction final : public Action {
 public:
@@ -167,4 +167,4 @@ Step unary_step(std::string_view op, Dtype dtype, std::span<const Index> argumen
     return step;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -4,7 +4,7 @@
 
 #include <xgrad/graph/statement_node.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline bool is_pending(const Slot& slot) {
     return slot.node != nullptr && slot.node->pending.load(std::memory_order_acquire);
@@ -62,4 +62,4 @@ private:
     Operands<max_statement_operands> terms_;  // the pending sums, and the others as numbers
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

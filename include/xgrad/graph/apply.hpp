@@ -4,7 +4,7 @@
 #include <xgrad/graph/op_node.hpp>
 #include <xgrad/graph/operand_traits.hpp>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The output of an op, or a `std::array` of its `N` outputs: Vars if any input holds one, else
 /// Tensors. Inputs that are `Indices` reach the op through `c.indices(i)`.
@@ -33,4 +33,4 @@ auto apply(std::shared_ptr<O> op, A&&... inputs) {
     }
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -6,7 +6,7 @@
 #include <ranges>
 #include <tuple>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 ArrayRef unit_seed(std::string_view op, const Shape& root, const char* remedy) {
@@ -28,15 +28,17 @@ ArrayRef checked_seed(std::string_view op, const Root& root, Seed&& seed) {
 
 inline void require_untraced_root(std::string_view op, const Handle& root) {
     if (root.value->traced) {
-        fail<GraphError>(
-            {op, " cannot be traced: use create_graph, or trace the function alone and differentiate its result"});
+        fail<GraphError>({op,
+                          " cannot be traced: use create_graph, or trace the function alone and "
+                          "differentiate its result"});
     }
 }
 
 inline void require_target(std::string_view op, std::size_t position, const Node* target) {
     if (target == nullptr) {
-        fail<GraphError>({op, ": Var ", position,
-                          " is a constant or a frozen leaf, so the graph holds no gradient for it"});
+        fail<GraphError>(
+            {op, ": Var ", position,
+             " is a constant or a frozen leaf, so the graph holds no gradient for it"});
     }
 }
 
@@ -58,7 +60,7 @@ template <class T, class Device>
             if (!root.node->pending.load(std::memory_order_acquire)) {
                 root.node = {};
             }
-            sweep.run<T, Device>(seed);
+            run_sweep<T, Device>(sweep, seed);
             if (root.node) {
                 root.node->complete();
             }
@@ -69,6 +71,8 @@ template <class T, class Device>
         {"backward: the root depends on no Var that needs a gradient; it is a "
          "constant, was computed under NoGrad, or all its leaves are frozen"});
 }
+
+XGRAD_REALS_COMPILED_ONCE(ENGINE, run_backward)
 
 /// The root of a sweep that will run at once, and whose value may be left for it to compute.
 template <class A>
@@ -97,7 +101,7 @@ std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gra
         return {zeros_like(vars)...};
     }
     Sweep sweep(op, *root.node, {.kind = Goal::Kind::targets, .targets = targets, .scope = scope});
-    sweep.run<T, Device>(seed);
+    run_sweep<T, Device>(sweep, seed);
     return {Access::make<Tensor<typename Vars::value_type, typename Vars::device_type>>(
         sweep.gradient_of<typename Vars::value_type, typename Vars::device_type>(
             *Access::parts(vars).node))...};
@@ -106,9 +110,9 @@ std::tuple<Tensor<typename Vars::value_type, typename Vars::device_type>...> gra
 template <class A>
 concept IsVar = HoldsVar<A> && !Lazy<A>;
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Adds the gradient of a scalar to each leaf's `grad()`, frees the graph and returns the value.
 /// For `sum(e)`, `mean(e)` and sums of their multiples, value and gradients take one pass over `e`.
@@ -188,4 +192,4 @@ auto value_and_grad_into(F&& f, const In& x, Out&& gradient) {
     return value.item();
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

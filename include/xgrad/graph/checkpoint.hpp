@@ -5,7 +5,7 @@
 
 #include <atomic>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// One recorded run of a checkpointed function. The stand-ins for its arguments and the nodes made
 /// during it carry its scope; the first nodes outside are those that it captured.
@@ -105,7 +105,7 @@ public:
             refuse();
         }
         run.result = {};
-        inner.run<T, Device>(const_cast<Array&>(gradient));
+        run_sweep<T, Device>(inner, const_cast<Array&>(gradient));
         hand_over<float>(run, inner, sweep, gradient);
         hand_over<double>(run, inner, sweep, gradient);
     }
@@ -259,9 +259,9 @@ private:
     std::tuple<Kept...> arguments_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// `f(arguments...)` as a Var, keeping only the arguments: backward runs `f` again. `f` and the
 /// arguments are copied, and whatever `f` captures by reference must live until then. Captured
@@ -287,4 +287,4 @@ auto checkpoint(F f, A&&... arguments) {
     }(detail::keep_argument(std::forward<A>(arguments))...);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

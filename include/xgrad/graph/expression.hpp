@@ -4,7 +4,7 @@
 #include <xgrad/graph/operand_traits.hpp>
 #include <xgrad/graph/statement.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class A>
 void refuse_assignment() {
@@ -69,10 +69,9 @@ private:
 
     Handle execute(RunMode mode = RunMode::normal) {
         if constexpr (Tree::has_sums) {
-            return Statement<T, Device>::run_on_sums(kernels_of<T, Tree>, parts_, Tree::is_affine,
-                                                     mode);
+            return run_on_sums<T, Device>(kernels_of<T, Tree>, parts_, Tree::is_affine, mode);
         } else {
-            return Statement<T, Device>::run(kernels_of<T, Tree>, parts_, nullptr, mode);
+            return run_statement<T, Device>(kernels_of<T, Tree>, parts_, nullptr, mode);
         }
     }
 
@@ -94,7 +93,7 @@ private:
     const Shape& stored_shape() const { return reduce_.shape; }
 
     Handle execute(RunMode mode = RunMode::normal) {
-        return Statement<T, Device>::run(*kernels_, parts_, &reduce_, mode);
+        return run_statement<T, Device>(*kernels_, parts_, &reduce_, mode);
     }
 
     const Kernels<T>* kernels_;
@@ -218,9 +217,9 @@ auto elementwise(A&&... arguments) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The function object for an elementwise op of your own: a struct with a `name`, a `value(x...)`
 /// and a `partials(y, x...)` that returns a tuple, both written with `xg::math`.
@@ -240,4 +239,4 @@ struct Elementwise {
     }
 };
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T>
 inline constexpr Reducer<T> sum_reducer{"sum", &fold_of<Adding, T>};
@@ -31,8 +31,8 @@ template <class T, class Device>
     const Reduce<T> reduce = reduce_to(reducer, x.value->shape(), shape);
     Operands<1> operands;
     operands.push("", std::move(x));
-    return Statement<T, Device>::run(kernels_of<T, Operand<Kind::variable>>, operands, &reduce,
-                                     RunMode::normal);
+    return run_statement<T, Device>(kernels_of<T, Operand<Kind::variable>>, operands, &reduce,
+                                    RunMode::normal);
 }
 
 template <class T, class Device>
@@ -49,7 +49,7 @@ Var<T, Device> formula(F f, const Var<T, Device>& x, const More&... more) {
     push_operand<T, Device>(operands, "", x);
     (push_operand<T, Device>(operands, "", more), ...);
     return wrap<Var<T, Device>>(
-        Statement<T, Device>::interpret(CodeRef(CodeRef(), &code), operands, nullptr, RunMode::normal));
+        interpret<T, Device>(CodeRef(CodeRef(), &code), operands, nullptr, RunMode::normal));
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/plan.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A float that takes one addition after another drifts: a million times 0.1 is 100,958. So every
 /// so often, the gradients that have many users are moved into doubles and start again from 0.
@@ -66,8 +66,8 @@ private:
         for (Sum& sum : sums_) {
             const Gradient& gradient = gradient_of(sum);
             if (!plan_.entries[sum.entry].long_sum || !gradient.set || steps_ < sum.next ||
-                gradient.array->dtype != Dtype::float32 || gradient.array->home != Home::pool ||
-                !gradient.array->writable()) {
+                gradient.array->dtype != Dtype::float32 ||
+                gradient.array->residence != Residence::pool || !gradient.array->writable()) {
                 continue;
             }
             sum.aside.resize(gradient.array->size());
@@ -93,4 +93,4 @@ private:
     std::size_t next_ = 0;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 class Node;
 class Sweep;
@@ -209,6 +209,19 @@ public:
     }
 };
 
+/// Where a graph starts, if not at a leaf. Derivatives can be taken by it, but `backward` passes it
+/// by.
+class Origin final : public Node {
+public:
+    explicit Origin(const Shape& extents) : Node(Role::computed, extents) {}
+
+    static NodeRef of(const Array& value) {
+        return NodeRef::adopt(make<Origin>(0, value.shape()).leak());
+    }
+
+    std::string name() const override { return "an argument"; }
+};
+
 /// A node whose elements are among its input's. It has no buffer of its own unless it must: its
 /// users add straight into the input's gradient.
 class View : public Node {
@@ -250,4 +263,4 @@ NodeRef upcast(Ref<N> node) {
     return NodeRef::adopt(node.leak());
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

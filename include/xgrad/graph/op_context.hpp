@@ -1,11 +1,11 @@
 // One call of an Op, and the contexts through which its kernels see it.
 #pragma once
 
-#include <xgrad/graph/lean_op.hpp>
+#include <xgrad/graph/built_in_op.hpp>
 #include <xgrad/graph/view.hpp>
 #include <xgrad/graph/vjp.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// One call of an op. After forward, only what backward needs is left.
 template <class T, class Device>
@@ -128,6 +128,14 @@ public:
         }
     }
 
+    void give(BuiltIn /*key*/, std::size_t i, ArrayRef gradient) const override {
+        if constexpr (Real<T>) {
+            const ArrayView<T> sum = this->input_grad(i);
+            const Layout layout = layout_of_view(sum);
+            accumulate<T, Device>(gradient->data<T>(), Target<T>{sum.data(), &layout, false});
+        }
+    }
+
 protected:
     ~GradientContext() = default;
 
@@ -159,8 +167,9 @@ private:
             auto& gradient = const_cast<Array&>(gradient_);
             for (std::size_t k = 0; k < call.outputs.size(); ++k) {
                 rule.outputs.push_back({call.outputs[k]});
-                rule.output_grads.push_back({outputs_.empty() ? ArrayRef::share(&gradient)
-                                                              : make_view<T>(gradient, outputs_[k])});
+                rule.output_grads.push_back({outputs_.empty()
+                                                 ? ArrayRef::share(&gradient)
+                                                 : make_view<T>(gradient, outputs_[k])});
             }
             const NoGrad guard;
             const Vjp<T, Device> c({}, &rule);
@@ -169,10 +178,7 @@ private:
                 fail<GraphError>({rule.op, ": has neither a backward nor a vjp rule"});
             }
             for (const auto& [i, term] : rule.terms) {
-                const ArrayView<T> sum = this->input_grad(i);
-                const Layout layout = layout_of_view(sum);
-                accumulate<T, Device>(contiguous<T, Device>(*term.value)->template data<T>(),
-                                      Target<T>{sum.data(), &layout, false});
+                give({}, i, contiguous<T, Device>(*term.value));
             }
         }
     }
@@ -212,14 +218,20 @@ public:
         return {sink.data, *sink.layout};
     }
 
+    void give(BuiltIn /*key*/, std::size_t i, ArrayRef gradient) const override {
+        sweep_.give(i, std::move(gradient));
+    }
+
 private:
-    bool add_sparse_rows(std::size_t i, std::span<const Index> rows, const T* values) const override {
+    bool add_sparse_rows(std::size_t i, std::span<const Index> rows,
+                         const T* values) const override {
         const Index length = AxisSplit(this->input_shape(i), 0).inner;
         // DetectAnomaly looks for NaNs in the dense gradient, and finite rows make none.
         const auto is_finite = [](T value) { return std::isfinite(value); };
         SparseRows* const sparse = sweep_.sparse_sink(i);
         if (sparse == nullptr ||
-            (modes().detecting && !std::all_of(values, values + std::ssize(rows) * length, is_finite))) {
+            (modes().detecting &&
+             !std::all_of(values, values + std::ssize(rows) * length, is_finite))) {
             return false;
         }
         sparse->add(rows, values);
@@ -230,4 +242,4 @@ private:
     mutable PoolVector<Target<T>> sinks_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

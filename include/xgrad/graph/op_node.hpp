@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/op_context.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// With several outputs, the node's gradient is theirs laid end to end, and each is a view of it.
 template <class T, class Device>
@@ -145,4 +145,6 @@ template <class T, class Device>
     graph_tracer().op(IsCuda<Device>, std::move(op), before, outputs);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+XGRAD_REALS_COMPILED_ONCE(ENGINE, run_op)
+
+}}  // namespace xg::detail::XGRAD_ISA

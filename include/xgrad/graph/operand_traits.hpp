@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/var.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class A>
 concept ArrayLike = Native<A> || XtensorExpression<A>;
@@ -157,4 +157,4 @@ Shape shape_of(const A& operand) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,10 +1,10 @@
 // The operands of a statement: snapshots of their values and nodes, and their joint shape.
 #pragma once
 
-#include <xgrad/cpu/pass.hpp>
+#include <xgrad/backend/cpu/pass.hpp>
 #include <xgrad/graph/node.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The part of `Operands` that does not depend on their number, and so is compiled once.
 class OperandList {
@@ -230,4 +230,4 @@ private:
     std::array<T, max_pass_operands> values_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Handles to leaves, which stay shared with the layers they came from. One leaf may stand under
 /// several names (tied weights); optimisers step it once.
@@ -143,9 +143,9 @@ private:
     Positions<const void*> by_leaf_;
 };
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 Leaf& leaf_of(const Var<T, Device>& var) {
@@ -170,4 +170,4 @@ void for_each_leaf(const Parameters<T, Device>& parameters, F f) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -6,7 +6,7 @@
 #include <bit>
 #include <cstdlib>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Which gradients a sweep is after.
 struct Goal {
@@ -18,7 +18,7 @@ struct Goal {
 
     Kind kind = Kind::leaves;
     std::span<Node* const> targets{};
-    std::uint64_t scope = 0;       // the sweep stops at nodes of earlier scopes
+    std::uint64_t scope = 0;  // the sweep stops at nodes of earlier scopes
 };
 
 /// All of a sweep's state lives here and not in the nodes, so threads can sweep a shared graph.
@@ -259,4 +259,4 @@ private:
     PoolVector<Placement> placements_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

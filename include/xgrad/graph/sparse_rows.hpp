@@ -1,9 +1,9 @@
 // The gradient of a table of which a step uses only a few rows.
 #pragma once
 
-#include <xgrad/cpu/indexed_rows.hpp>
+#include <xgrad/backend/cpu/indexed_rows.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The rows that have a gradient, in the order of their first use, and those gradients.
 class SparseRows {
@@ -53,7 +53,8 @@ public:
             const Index room =
                 std::min(std::max(count, 2 * std::ssize(rows_)), std::ssize(places_));
             rows_.reserve(static_cast<std::size_t>(room));
-            ArrayRef larger = allocate<T, Cpu>("backward", {room, length_}, pool::Lane::lasting);
+            ArrayRef larger =
+                allocate<T, Cpu>("backward", {room, length_}, pool::Lifetime::lasting);
             std::copy_n(values<T>(), std::ssize(rows_) * length_, larger->data<T>());
             values_ = std::move(larger);
         }
@@ -108,4 +109,4 @@ private:
     ArrayRef values_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

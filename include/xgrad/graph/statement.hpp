@@ -5,7 +5,7 @@
 #include <xgrad/graph/affine_node.hpp>
 #include <xgrad/graph/tracer.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 enum class RunMode : std::uint8_t {
     normal,
@@ -24,13 +24,17 @@ inline Handle subexpression(Handle part) {
     return part;
 }
 
+/// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
+template <class T, class Device>
+Handle run_statement(const Kernels<T>& kernels, OperandList& operands, const Reduce<T>* reduce,
+                     RunMode mode);
+
 /// Compiled once for each element type and device, whatever the expression.
 template <class T, class Device>
 class Statement {
 public:
-    /// Evaluates a statement, reduced if `reduce` is given. A node takes the operands over.
-    [[gnu::noinline]] static Handle run(const Kernels<T>& kernels, OperandList& operands,
-                                        const Reduce<T>* reduce, RunMode mode) {
+    static Handle run(const Kernels<T>& kernels, OperandList& operands, const Reduce<T>* reduce,
+                      RunMode mode) {
         if (!IsCuda<Device> && reduce == nullptr && operands.shape().empty() &&
             !modes().detecting && !is_traced(operands.slots())) {
             return run_scalar(kernels, operands, mode);
@@ -38,21 +42,19 @@ public:
         return Statement(static_kernels(kernels), operands, reduce, mode).start();
     }
 
-    /// As `run`, where operands may be pending sums. They stay so if the statement `is_affine`.
-    [[gnu::noinline]] static Handle run_on_sums(const Kernels<T>& kernels, OperandList& operands,
-                                                bool is_affine, RunMode mode) {
+    static Handle run_on_sums(const Kernels<T>& kernels, OperandList& operands, bool is_affine,
+                              RunMode mode) {
         if (is_affine && (mode == RunMode::with_backward || mode == RunMode::into_var) &&
             operands.shape().empty() && is_plainly_recorded(operands.slots()) &&
             std::any_of(operands.slots().begin(), operands.slots().end(), is_pending)) {
             return AffineNode<T>::record(kernels, operands);
         }
         complete_sums(operands);
-        return run(kernels, operands, nullptr, mode);
+        return run_statement<T, Device>(kernels, operands, nullptr, mode);
     }
 
-    /// As `run`, for code that has no compiled loops.
-    [[gnu::noinline]] static Handle interpret(CodeRef code, OperandList& operands,
-                                              const Reduce<T>* reduce, RunMode mode) {
+    static Handle interpret(CodeRef code, OperandList& operands, const Reduce<T>* reduce,
+                            RunMode mode) {
         return Statement(interpreted(std::move(code), operands), operands, reduce, mode).start();
     }
 
@@ -162,8 +164,9 @@ private:
         const RunMode inner = mode == RunMode::value_only ? mode : RunMode::normal;
         Operands<max_statement_operands> operands;
         for (const std::uint32_t origin : part.origins) {
-            origin < count ? operands.push("", operands_.slots()[origin])
-                           : operands.push("", subexpression(run_part(origin - count, 0, nullptr, inner)));
+            origin < count
+                ? operands.push("", operands_.slots()[origin])
+                : operands.push("", subexpression(run_part(origin - count, 0, nullptr, inner)));
         }
         return Statement(interpreted({kernels_, &part}, operands), operands, reduce, mode)
             .compute_and_record();
@@ -190,7 +193,7 @@ private:
 
     /// Backward computes a sum's value in passing, which saves the forward pass.
     bool can_defer() const {
-        if (reduce_ == nullptr || reduce_->reducer->pull != nullptr || modes().detecting ||
+        if (reduce_ == nullptr || reduce_->reducer->vjp != nullptr || modes().detecting ||
             tracer() != nullptr) {
             return false;
         }
@@ -232,7 +235,7 @@ private:
         }
         auto node =
             Node::make<ReductionNode<T, Device>>(count, kernels_, operands_.shape(), *reduce_);
-        if (deferred || reduce_->reducer->pull != nullptr) {
+        if (deferred || reduce_->reducer->vjp != nullptr) {
             node->result = value;
         }
         node->pending.store(deferred, std::memory_order_relaxed);
@@ -243,9 +246,8 @@ private:
         if constexpr (!IsCuda<Device>) {
             blame_nan_in(kernels_->packs, operands_.shape(), Sources<T>(operands_.slots()).all());
         }
-        fail<NumericError>(
-            {reduce_ != nullptr ? reduce_->reducer->name : kernels_->code().name(),
-             ": its result holds a NaN"});
+        fail<NumericError>({reduce_ != nullptr ? reduce_->reducer->name : kernels_->code().name(),
+                            ": its result holds a NaN"});
     }
 
     KernelsRef<T> kernels_;
@@ -255,4 +257,28 @@ private:
     Index size_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+template <class T, class Device>
+[[gnu::noinline]] Handle run_statement(const Kernels<T>& kernels, OperandList& operands,
+                                       const Reduce<T>* reduce, RunMode mode) {
+    return Statement<T, Device>::run(kernels, operands, reduce, mode);
+}
+
+/// The same where operands may be pending sums. They stay so if the statement `is_affine`.
+template <class T, class Device>
+[[gnu::noinline]] Handle run_on_sums(const Kernels<T>& kernels, OperandList& operands,
+                                     bool is_affine, RunMode mode) {
+    return Statement<T, Device>::run_on_sums(kernels, operands, is_affine, mode);
+}
+
+/// The same for code that has no compiled loops.
+template <class T, class Device>
+[[gnu::noinline]] Handle interpret(CodeRef code, OperandList& operands, const Reduce<T>* reduce,
+                                   RunMode mode) {
+    return Statement<T, Device>::interpret(std::move(code), operands, reduce, mode);
+}
+
+XGRAD_REALS_COMPILED_ONCE(ENGINE, run_statement)
+XGRAD_REALS_COMPILED_ONCE(ENGINE, run_on_sums)
+XGRAD_REALS_COMPILED_ONCE(ENGINE, interpret)
+
+}}  // namespace xg::detail::XGRAD_ISA

@@ -8,7 +8,7 @@
 
 #include <mutex>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// One kind of reduction.
 template <class T>
@@ -18,7 +18,7 @@ struct Reducer {
     bool averages = false;
     /// Runs a backward pass whose adjoint is still the result's. Null for sums, where every
     /// element's adjoint is just that.
-    void (*pull)(const Pass<T>& pass, const Source<T>& result) = nullptr;
+    void (*vjp)(const Pass<T>& pass, const Source<T>& result) = nullptr;
 };
 
 /// A reduction of a statement over some of its axes.
@@ -176,8 +176,8 @@ public:
         }
         const Source<T> adjoint{(shares ? *shares : gradient).template data<const T>(), &kept};
         this->backward_pass(sweep, loop_, adjoint, [&](const Pass<T>& pass) {
-            if (reducer.pull != nullptr) {
-                reducer.pull(pass, {result->data<const T>(), &kept});
+            if (reducer.vjp != nullptr) {
+                reducer.vjp(pass, {result->data<const T>(), &kept});
             } else if (!complete_by(pass)) {
                 Backend<Device>::run(pass);
             }
@@ -215,4 +215,4 @@ private:
     Reduce<T> reduce_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,12 +1,12 @@
 // Sweep: runs a plan backward, and gives each node the places to add its inputs' gradients into.
 #pragma once
 
-#include <xgrad/cpu/backend.hpp>
+#include <xgrad/backend/cpu/backend.hpp>
 #include <xgrad/graph/long_gradients.hpp>
 
 #include <optional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A node's `backward` asks for sinks, adds into them, and ends with `settle`.
 class Sweep : public Plan {
@@ -17,7 +17,7 @@ public:
     bool reaches_goal() const { return entries.front().needed; }
 
     template <class T, class Device>
-    [[gnu::noinline]] void run(Array& seed) {
+    void run(Array& seed) {
         ArrayRef dense = contiguous<T, Device>(seed);
         if (kind() == Goal::Kind::leaves && entries.front().wanted) {
             Backend<Device>::add(*dense, open<T, Device>({0}, dense->size()));
@@ -88,7 +88,7 @@ public:
             if (!needs(i)) {
                 targets[i] = {};
             } else if (modes().detecting) {
-                targets[i] = detour<T, Device>(i);
+                targets[i] = late_sink<T, Device>(i);
             } else if (const Place place = locate(i); is_first_write(place, size)) {
                 deferred |= std::uint32_t{1} << i;
             } else {
@@ -117,7 +117,7 @@ public:
                 continue;
             }
             if (!buffer.array && spare_ && spare_->dtype == dtype_of<T> &&
-                spare_->home == Home::pool && entry.leaf_gradient == nullptr) {
+                spare_->residence == Residence::pool && entry.leaf_gradient == nullptr) {
                 buffer.array = std::move(spare_);
             }
             if (!buffer.array || !buffer.array->writable()) {
@@ -140,7 +140,7 @@ public:
         }
         if (modes().detecting ||
             std::exchange(entries[place.entry].claimed_by, running_) == running_) {
-            return detour<T, Device>(position);
+            return late_sink<T, Device>(position);
         }
         return open<T, Device>(place);
     }
@@ -156,7 +156,7 @@ public:
 
     /// Hands a finished row-major gradient to an input.
     void give(std::size_t position, ArrayRef gradient) {
-        detours_.push_back({position, std::move(gradient)});
+        late_.push_back({position, std::move(gradient)});
     }
 
     /// The running node's gradient to write to: its own buffer if nothing else will read that.
@@ -164,8 +164,7 @@ public:
     ArrayRef take_gradient() {
         Entry& entry = entries[running_];
         ArrayRef& array = entry.gradient.array;
-        return entry.wanted || !array->writable() ? clone<T, Device>(*array)
-                                                                       : std::move(array);
+        return entry.wanted || !array->writable() ? clone<T, Device>(*array) : std::move(array);
     }
 
     /// Adds a view's own buffer into its input's gradient.
@@ -174,23 +173,24 @@ public:
         Backend<Device>::add(gradient, open<T, Device>(place_of_view(running_), gradient.size()));
     }
 
-    /// Adds in the gradients that took a detour, unless `DetectAnomaly` finds a NaN among them.
+    /// Adds in the late gradients, unless `DetectAnomaly` finds a NaN among them.
     template <class T, class Device>
     void settle(const Array& gradient) {
-        if (!detours_.empty()) {
-            add_detours<T, Device>(gradient);
+        if (!late_.empty()) {
+            add_late_gradients<T, Device>(gradient);
         }
     }
 
 private:
-    struct Detour {
+    struct LateGradient {
         std::size_t position;
         ArrayRef gradient;
     };
 
     template <class T, class Device>
     [[gnu::noinline]] T* irregular_scalar_sink(std::size_t position) {
-        return (modes().detecting ? detour<T, Device>(position) : open<T, Device>(locate(position)))
+        return (modes().detecting ? late_sink<T, Device>(position)
+                                  : open<T, Device>(locate(position)))
             .data;
     }
 
@@ -224,10 +224,11 @@ private:
         Gradient& buffer = buffer_of(place);
         if (!buffer.array || !buffer.array->writable()) {
             const Entry& entry = entries[place.entry];
-            const auto lane =
-                &buffer == &entry.gradient ? pool::Lane::passing : pool::Lane::lasting;
-            buffer.array = buffer.set ? clone<T, Device>(*buffer.array)
-                                      : allocate<T, Device>("backward", entry.node->shape, lane);
+            const auto lifetime =
+                &buffer == &entry.gradient ? pool::Lifetime::passing : pool::Lifetime::lasting;
+            buffer.array = buffer.set
+                               ? clone<T, Device>(*buffer.array)
+                               : allocate<T, Device>("backward", entry.node->shape, lifetime);
         }
         T* data = buffer.array->data<T>();
         if (!std::exchange(buffer.set, true) && !unset) {
@@ -239,20 +240,20 @@ private:
 
     /// A private buffer that `settle` adds into the real one.
     template <class T, class Device>
-    [[gnu::noinline]] Target<T> detour(std::size_t position) {
+    [[gnu::noinline]] Target<T> late_sink(std::size_t position) {
         const Shape& shape = entries[input(running_, position)].node->shape;
         give(position, filled<T, Device>("backward", shape, 0));
-        return target_of<T>(*detours_.back().gradient);
+        return target_of<T>(*late_.back().gradient);
     }
 
     template <class T, class Device>
-    [[gnu::noinline]] void add_detours(const Array& gradient) {
-        for (const Detour& taken : detours_) {
+    [[gnu::noinline]] void add_late_gradients(const Array& gradient) {
+        for (const LateGradient& taken : late_) {
             if (modes().detecting && Backend<Device>::template has_nan<T>(*taken.gradient)) {
                 entries[running_].node->blame_nan(gradient);
             }
         }
-        for (Detour& taken : detours_) {
+        for (LateGradient& taken : late_) {
             const Place place = locate(taken.position);
             Entry& entry = entries[place.entry];
             if (place.layout == nullptr && entry.leaf_gradient == nullptr && !entry.gradient.set &&
@@ -263,12 +264,19 @@ private:
                                      open<T, Device>(place, taken.gradient->size()));
             }
         }
-        detours_.clear();
+        late_.clear();
     }
 
     std::uint32_t running_ = 0;
-    PoolVector<Detour> detours_;
+    PoolVector<LateGradient> late_;
     ArrayRef spare_;  // of rank 0: the gradient of a node that has run, for the next to take
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+template <class T, class Device>
+[[gnu::noinline]] void run_sweep(Sweep& sweep, Array& seed) {
+    sweep.run<T, Device>(seed);
+}
+
+XGRAD_REALS_COMPILED_ONCE(ENGINE, run_sweep)
+
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,11 +1,11 @@
 // What the graph tells a running `trace_function`.
 #pragma once
 
-#include <xgrad/core/op.hpp>
 #include <xgrad/core/tracing.hpp>
 #include <xgrad/graph/node.hpp>
+#include <xgrad/graph/op.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T>
 struct Kernels;
@@ -34,7 +34,8 @@ public:
     /// The derivatives that `create_graph` took of `y` by `x`, forward or backward. `along` is a
     /// tangent of the one x, or a seed for y.
     virtual void derivative(bool forward, const Handle& y, std::span<const Handle> x,
-                            const Handle& along, std::span<const Handle> results, Deriving deriving) = 0;
+                            const Handle& along, std::span<const Handle> results,
+                            Deriving deriving) = 0;
 
 protected:
     ~GraphTracer() = default;
@@ -63,4 +64,4 @@ inline Use use_of(const Handle& handle) {
     return {handle.value.get(), handle.node.get()};
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

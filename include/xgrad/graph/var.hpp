@@ -4,7 +4,7 @@
 #include <xgrad/core/factories.hpp>
 #include <xgrad/graph/view.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// What can become a Tensor of this type without losing a graph.
 template <class A, class Result>
@@ -36,9 +36,9 @@ template <class A>
     return {ArrayRef::share(slot.value), NodeRef::share(slot.node)};
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// A handle to a value whose gradient can be taken. Assignment rebinds this handle alone; the
 /// const functions that change a leaf reach all its copies.
@@ -233,4 +233,4 @@ auto detach(A&& x) {
     return constant(std::forward<A>(x));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

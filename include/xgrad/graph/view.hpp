@@ -4,7 +4,7 @@
 #include <xgrad/graph/sweep.hpp>
 #include <xgrad/graph/tracer.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 class ViewNode final : public View {
@@ -53,4 +53,4 @@ Handle view_of(const char* op, std::span<const Index> arguments, Handle&& base, 
     return view;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,10 +1,10 @@
 // Vjp: what an op's rule on Vars reads and writes.
 #pragma once
 
-#include <xgrad/core/op.hpp>
+#include <xgrad/graph/op.hpp>
 #include <xgrad/graph/operand_traits.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// One use of a rule. A value that the op did not keep is null.
 struct VjpCall {
@@ -33,7 +33,8 @@ struct VjpCall {
             fail<GraphError>({op, ": ", what, " ", i, " was not kept for backward"});
         }
         if (indices != (items[i].value->dtype == Dtype::int64)) {
-            fail<GraphError>({op, ": ", what, " ", i, indices ? " must be" : " must not be", " Indices"});
+            fail<GraphError>(
+                {op, ": ", what, " ", i, indices ? " must be" : " must not be", " Indices"});
         }
         return items[i];
     }
@@ -49,7 +50,7 @@ struct VjpCall {
     }
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg {
 
@@ -102,7 +103,8 @@ public:
     /// Zeros if the output was not used.
     template <class Call = detail::VjpCall>
     Var<T, Device> output_grad(std::size_t k = 0) const {
-        return detail::wrap<Var<T, Device>>(call<Call>().at(call<Call>().output_grads, k, "output"));
+        return detail::wrap<Var<T, Device>>(
+            call<Call>().at(call<Call>().output_grads, k, "output"));
     }
 
     /// Adds a Var, a Tensor or an expression to an input's gradient. `ShapeError` unless it has

@@ -112,7 +112,7 @@ inline std::uint64_t stored_size(const Encoding& encoding, const Shape& shape,
 
 }  // namespace xg::detail
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 static_assert(std::endian::native == std::endian::little, "xgrad's files need a little-endian CPU");
 
@@ -167,4 +167,4 @@ void write_elements(const Sink& sink, const Array& array) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

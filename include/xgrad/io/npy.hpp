@@ -142,7 +142,7 @@ inline std::string npy_preamble(std::string_view descr, const Shape& shape) {
 
 }  // namespace xg::detail
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <Element T>
 Tensor<T> read_npy(const Bytes& bytes) {
@@ -176,9 +176,9 @@ Tensor<T> read_npy(const Bytes& bytes) {
     return Access::make<Tensor<T>>(contiguous<T, Cpu>(Access::array(xg::transpose(reversed))));
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The array in an .npy file, from a path or a span of bytes, converted to T. `FormatError` if the
 /// file is damaged or T cannot hold a value.
@@ -201,4 +201,4 @@ void save_npy(const std::filesystem::path& path, const A& array) {
     });
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -5,7 +5,7 @@
 #include <xgrad/io/state_json.hpp>
 #include <xgrad/optim/optimizer.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline constexpr Index optimizer_format_version = 1;
 inline constexpr const char* optimizer_key = "xgrad.optimizer";
@@ -113,9 +113,9 @@ O read_optimizer(const TensorTable& table, const O& like) {
     return optimizer;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Writes all that resuming needs as one safetensors file, atomically: the optimiser's options and
 /// state, and its parameters' values. `FormatError` if that fails.
@@ -140,4 +140,4 @@ void load(const detail::Readable auto& source, O& optimizer) {
     optimizer = std::move(resumed);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

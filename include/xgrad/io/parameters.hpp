@@ -7,7 +7,7 @@
 #include <cstring>
 #include <set>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Tensors and metadata whose names start with this are the library's own.
 inline constexpr std::string_view reserved_prefix = "xgrad.";
@@ -123,9 +123,9 @@ void assign_values(const Parameters<T, Device>& parameters,
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Writes the values as a safetensors file, atomically. `FormatError` if that fails.
 template <class T, class Device>
@@ -147,4 +147,4 @@ void load(const detail::Readable auto& source, const Parameters<T, Device>& para
                                           [&] { return detail::read_values(table, parameters); }));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -159,7 +159,7 @@ TensorTable open_table(const S& source) {
 }  // namespace detail
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <Element T>
 Tensor<T> read_tensor(const TensorTable& table, const std::string& name) {
@@ -209,9 +209,9 @@ void write_safetensors(const Sink& sink, Contents contents) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// An open safetensors file, whose tensors are read when asked for. Threads may share it.
 class Safetensors {
@@ -272,4 +272,4 @@ void save(const std::filesystem::path& path,
     });
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <xgrad/core/pooled.hpp>
-#include <xgrad/core/math.hpp>
 #include <xgrad/ir/schedule.hpp>
+#include <xgrad/math/functions.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The length at which a statement's tiles stay in the L1 cache.
 inline constexpr Index preferred_tile = 512;
@@ -21,7 +21,8 @@ template <class T>
 class Interpreter {
 public:
     /// As for `Schedule`.
-    [[gnu::cold, gnu::noinline]] Interpreter(const Program& program, std::size_t operands, std::size_t written)
+    [[gnu::cold, gnu::noinline]] Interpreter(const Program& program, std::size_t operands,
+                                             std::size_t written)
         : schedule_(program, operands, written), literals_(schedule_.literals.size() * strip) {
         for (std::size_t i = 0; i < literals_.size(); ++i) {
             literals_[i] = static_cast<T>(schedule_.literals[i / strip]);
@@ -42,9 +43,11 @@ public:
                                    : temporaries + (i - known) * strip;
         }
         while (count > 0) {
-            const Index done = count >= Index{strip} ? run_steps(slots, arguments, std::make_index_sequence<packs>{})
-                               : count >= 2 * P::width ? run_steps(slots, arguments, std::make_index_sequence<2>{})
-                                                       : run_steps(slots, arguments, std::make_index_sequence<1>{});
+            const Index done = count >= Index{strip}
+                                   ? run_steps(slots, arguments, std::make_index_sequence<packs>{})
+                               : count >= 2 * P::width
+                                   ? run_steps(slots, arguments, std::make_index_sequence<2>{})
+                                   : run_steps(slots, arguments, std::make_index_sequence<1>{});
             for (std::size_t i = 0; i < given; ++i) {
                 slots[i] += done;
             }
@@ -68,6 +71,20 @@ private:
                           : op.run_short(arguments, slots[step.slot], count);
     }
 
+    [[gnu::flatten, gnu::noinline]] static void chain_slowly(std::span<P> factors,
+                                                             const T* others) {
+        for (P& factor : factors) {
+            factor = chained(factor, P::load(std::exchange(others, others + P::width)));
+        }
+    }
+
+    static void prefetch(const T* at, std::size_t count) {
+#pragma GCC unroll 8
+        for (std::size_t line = 0; line < count * sizeof(P) / 64; ++line) {
+            prefetch_next_tile(at + line * 64 / sizeof(T));
+        }
+    }
+
     /// Returns how many elements it has done.
     template <std::size_t... i>
     [[gnu::flatten, gnu::noinline]] Index run_steps(T* const* slots, const void** arguments,
@@ -78,6 +95,9 @@ private:
         for (const Schedule::Step& step : schedule_.steps) {
             T* const a = slots[step.slot];
             const auto at = [a](std::size_t pack) { return P::load(a + pack * P::width); };
+            if (step.prefetches) {
+                prefetch(a, sizeof...(i));
+            }
             switch (step.action) {
                 case Schedule::Action::call:
                     this->call(step, slots, arguments, count);
@@ -94,11 +114,19 @@ private:
                 case subtract_from:
                     ((sum[i] = at(i) - sum[i]), ...);
                     break;
+                case chain: {  // a plain product, unless one of them is a NaN
+                    std::array<P, 2> probe{0, 0};
+                    ((probe[i % 2] = fma(sum[i], at(i), probe[i % 2])), ...);
+                    if (any(math::isnan(probe[0] + probe[1]))) [[unlikely]] {
+                        std::array<P, sizeof...(i)> factors{sum[i]...};
+                        chain_slowly(factors, a);
+                        ((sum[i] = factors[i]), ...);
+                        break;
+                    }
+                    [[fallthrough]];
+                }
                 case multiply:
                     ((sum[i] *= at(i)), ...);
-                    break;
-                case chain:
-                    ((sum[i] = chained(sum[i], at(i))), ...);
                     break;
                 case square:
                     ((sum[i] *= sum[i]), ...);
@@ -112,12 +140,13 @@ private:
                 case write:
                     (sum[i].store(a + i * P::width), ...);
                     break;
-                case add_to:
-                    ((at(i) + sum[i]).store(a + i * P::width), ...);
+                case nothing:
                     break;
-                case prefetch:
-                    ((i * sizeof(P) % 64 == 0 ? prefetch_next_tile(a + i * P::width) : void()), ...);
-                    break;
+            }
+            if (step.added_to != Program::none) {
+                T* const to = slots[step.added_to];
+                prefetch(to, sizeof...(i));
+                ((P::load(to + i * P::width) + sum[i]).store(to + i * P::width), ...);
             }
             if (step.kept_in != Program::none) {
                 T* const kept = slots[step.kept_in];
@@ -131,4 +160,4 @@ private:
     std::vector<T> literals_;  // a strip of each
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -78,7 +78,8 @@ public:
 
         bool operator==(const Instruction& other) const {
             return op == other.op && operand == other.operand && arguments == other.arguments &&
-                   std::bit_cast<std::uint64_t>(number) == std::bit_cast<std::uint64_t>(other.number);
+                   std::bit_cast<std::uint64_t>(number) ==
+                       std::bit_cast<std::uint64_t>(other.number);
         }
     };
 
@@ -129,8 +130,8 @@ public:
         std::vector<Term> result;
         for (const Instruction& step : code) {
             const std::vector<Term> x = arguments_of(step, result);
-            result.push_back(step.operand >= 0    ? operands[step.operand]
-                             : step.op == nullptr ? Term{.number = step.number}
+            result.push_back(step.operand >= 0                   ? operands[step.operand]
+                             : step.op == nullptr                ? Term{.number = step.number}
                              : expand && step.op->source.empty() ? step.op->formula(x.data())
                                                                  : apply(*step.op, x.data()));
         }
@@ -224,7 +225,8 @@ private:
     }
 
     // NOLINTNEXTLINE(misc-no-recursion): only as deep as one statement
-    std::uint32_t copy_to(Program& other, std::uint32_t id, std::vector<std::uint32_t>& moved) const {
+    std::uint32_t copy_to(Program& other, std::uint32_t id,
+                          std::vector<std::uint32_t>& moved) const {
         if (moved[id] == none) {
             Instruction copy = code[id];
             for (std::uint32_t& argument : copy.arguments) {

@@ -24,17 +24,18 @@ public:
         twice,
         negate,
         write,
-        add_to,
-        prefetch,
+        nothing,
         call,  // `op`'s loop, from the slots in `arguments` into this one, which is then loaded
     };
 
     struct Step {
         Action action;
+        bool prefetches = false;  // it is the first to touch an operand or an output
         std::uint32_t slot = 0;
         std::uint32_t kept_in = Program::none;  // where the accumulator is stored afterwards
         std::uint32_t first_argument = 0;
         const OpInfo* op = nullptr;
+        std::uint32_t added_to = Program::none;  // an output that it is added to afterwards
     };
 
     std::vector<Step> steps;
@@ -57,15 +58,15 @@ private:
 
     struct Value {
         std::uint32_t slot = none;
-        std::uint32_t uses = 0;       // by the instructions still to come
-        std::uint32_t made_by = 0;    // the step that left it in the accumulator
-        bool fetched = false;
+        std::uint32_t uses = 0;     // by the instructions still to come
+        std::uint32_t made_by = 0;  // the step that left it in the accumulator
     };
 
     struct Builder {
         Schedule& s;
         const Program& program;
         std::vector<Value> values{program.code.size()};
+        std::vector<bool> touched = std::vector<bool>(s.operands + s.outputs);
         std::uint32_t in_accumulator = none;
         std::vector<std::uint32_t> freed_at{};  // for each temporary, its last step; none if in use
 
@@ -90,8 +91,7 @@ private:
                     if (program.outputs[k] == id) {
                         const auto slot = static_cast<std::uint32_t>(s.operands + k);
                         load(id);
-                        emit(Action::prefetch, slot);
-                        emit(k < written ? Action::write : Action::add_to, slot);
+                        k < written ? emit(Action::write, slot) : add_to(slot);
                     }
                 }
             }
@@ -102,7 +102,20 @@ private:
             return static_cast<std::uint32_t>(s.operands + s.outputs + s.literals.size());
         }
         std::uint32_t now() const { return static_cast<std::uint32_t>(s.steps.size()); }
-        void emit(Action action, std::uint32_t slot = 0) { s.steps.push_back({action, slot}); }
+        void emit(Action action, std::uint32_t slot = 0) {
+            const bool is_first = slot < s.operands + s.outputs && !touched[slot];
+            s.steps.push_back({action, is_first, slot});
+            if (is_first) {
+                touched[slot] = true;
+            }
+        }
+
+        void add_to(std::uint32_t slot) {
+            if (s.steps.back().added_to != none) {
+                emit(Action::nothing, 0);
+            }
+            s.steps.back().added_to = slot;
+        }
 
         /// A temporary that has been free since a step. Few stay in the L1 cache.
         std::uint32_t take_temporary(std::uint32_t since) {
@@ -120,8 +133,6 @@ private:
             Value& value = values[id];
             if (value.slot == none) {
                 value.slot = s.steps[value.made_by].kept_in = take_temporary(value.made_by);
-            } else if (value.slot < s.operands && !std::exchange(value.fetched, true)) {
-                emit(Action::prefetch, value.slot);
             }
             return value.slot;
         }
@@ -137,10 +148,14 @@ private:
             const std::vector<std::uint32_t>& x = instruction.arguments;
             const std::string_view name = instruction.op->custom ? "" : instruction.op->name;
             const bool same = x.front() == x.back();
-            if (name == "negate" || name == "square" || (same && (name == "multiply" || name == "add"))) {
+            if (name == "negate" || name == "square" ||
+                (same && (name == "multiply" || name == "add"))) {
                 load(x[0]);
-                emit(name == "negate" ? Action::negate : name == "add" ? Action::twice : Action::square);
-            } else if (name == "add" || name == "subtract" || name == "multiply" || name == "chain") {
+                emit(name == "negate" ? Action::negate
+                     : name == "add"  ? Action::twice
+                                      : Action::square);
+            } else if (name == "add" || name == "subtract" || name == "multiply" ||
+                       name == "chain") {
                 const bool swapped = x[1] == in_accumulator;
                 load(x[swapped ? 1 : 0]);
                 emit(name == "add"        ? Action::add
@@ -155,7 +170,8 @@ private:
                     s.arguments.push_back(slot_of(argument));
                 }
                 values[id].slot = take_temporary(now());
-                s.steps.push_back({Action::call, values[id].slot, none, first, instruction.op});
+                s.steps.push_back(
+                    {Action::call, false, values[id].slot, none, first, instruction.op});
             }
             values[id].made_by = now() - 1;
             in_accumulator = id;

@@ -4,7 +4,7 @@
 #include <xgrad/ir/program.hpp>
 #include <xgrad/math/primitives.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 namespace sealed {
 
@@ -45,7 +45,9 @@ struct Condition {
     Symbol<T> test;
     bool negated = false;
 
-    Symbol<T> truth() const { return negated ? Symbol<T>::template of<ops::LogicalNot>(test) : test; }
+    Symbol<T> truth() const {
+        return negated ? Symbol<T>::template of<ops::LogicalNot>(test) : test;
+    }
 
     friend Condition operator&&(const Condition& a, const Condition& b) {
         return {Symbol<T>::template of<ops::LogicalAnd>(a.truth(), b.truth())};
@@ -168,8 +170,16 @@ struct Describe<T, Op, std::index_sequence<i...>> {
     }
 
     static constexpr OpInfo info = [] {
-        OpInfo op{Op::name, sizeof...(i), cost_of<Op>(), is_custom<Op>, sizeof(T) == 8,
-                  Pack<T>::width, loop, vjp, {}, nullptr};
+        OpInfo op{Op::name,
+                  sizeof...(i),
+                  cost_of<Op>(),
+                  is_custom<Op>,
+                  sizeof(T) == 8,
+                  Pack<T>::width,
+                  loop,
+                  vjp,
+                  {},
+                  nullptr};
         if constexpr (requires { Op::source; }) {
             op.source = Op::source;
         } else {
@@ -190,4 +200,4 @@ template <class T, std::size_t count, class F>
     return program;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,9 +1,9 @@
 // What an elementwise op says about itself, and how an adjoint passes through one of its partials.
 #pragma once
 
-#include <xgrad/core/math.hpp>
+#include <xgrad/math/functions.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// In which of its operands an op is linear: all together, or one while the others are constants.
 enum class Linearity : std::uint8_t { none, joint, each, first };
@@ -45,4 +45,4 @@ N chain_rule(N adjoint, Partial partial) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -3,14 +3,14 @@
 // `source` is how the GPU computes one.
 #pragma once
 
-#include <xgrad/core/math.hpp>
 #include <xgrad/math/chain_rule.hpp>
+#include <xgrad/math/functions.hpp>
 
 #include <numbers>
 #include <string_view>
 #include <tuple>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 /// The chain rule's product. Zero wins in its value, and yet its partials are a product's, or
 /// curvature would be lost wherever an adjoint is 0.
@@ -344,4 +344,4 @@ struct LogicalNot : Test<LogicalNot> {
     static auto holds(auto x) { return x == 0; }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA

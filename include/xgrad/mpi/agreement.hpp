@@ -5,7 +5,7 @@
 #include <xgrad/graph/parameters.hpp>
 #include <xgrad/mpi/group.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// What the ranks must agree on, as items of text that each end in a null.
 class CallText {
@@ -75,4 +75,4 @@ private:
     PoolVector<char> text_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,7 +1,7 @@
 // Giving each rank a GPU of its own.
 #pragma once
 
-#include <xgrad/core/cuda.hpp>
+#include <xgrad/backend/cuda/kernels.hpp>
 #include <xgrad/mpi/group.hpp>
 
 namespace xg::mpi {

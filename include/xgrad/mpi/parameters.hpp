@@ -3,12 +3,12 @@
 
 #include <xgrad/mpi/agreement.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// An array on a device, from its elements in host memory.
 template <class T, class Device>
 Tensor<T, Device> copy_of(const T* elements, const Shape& shape) {
-    const ArrayRef array = allocate<T, Cpu>("mpi", shape, pool::Lane::lasting);
+    const ArrayRef array = allocate<T, Cpu>("mpi", shape, pool::Lifetime::lasting);
     std::copy_n(elements, array->size(), array->data<T>());
     return Access::make<Tensor<T, Device>>(on_device<T, Device>(*array));
 }
@@ -95,9 +95,9 @@ private:
     UnsetVector<T> elements_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::mpi::inline XGRAD_ISA {
+namespace xg::mpi { inline namespace XGRAD_ISA {
 
 // Both are collective. Unless all ranks make the same call on parameters of the same names, shapes
 // and kinds, each throws a `ShapeError` and nothing changes. `DeviceError` if MPI is not running.
@@ -135,4 +135,4 @@ void average_grads(const Parameters<T, Device>& parameters, MPI_Comm comm = MPI_
     }
 }
 
-}  // namespace xg::mpi::inline XGRAD_ISA
+}}  // namespace xg::mpi::XGRAD_ISA

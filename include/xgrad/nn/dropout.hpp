@@ -5,7 +5,7 @@
 #include <xgrad/ops/arithmetic.hpp>
 #include <xgrad/ops/piecewise.hpp>
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// In training, zeroes each element with probability `p` and divides the rest by 1 - p. Otherwise
 /// returns `x` and draws nothing. `NumericError` unless 0 ≤ p ≤ 1.
@@ -29,4 +29,4 @@ auto dropout(A&& x, double p, Rng& rng, bool training = true) {
         .eval();
 }
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

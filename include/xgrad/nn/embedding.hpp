@@ -15,7 +15,7 @@ struct EmbeddingOptions {
 
 }  // namespace xg::nn
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// A table `weight[vocabulary, features]`, standard normal at first.
 template <class T, class Device = Cpu>
@@ -54,4 +54,4 @@ private:
     Var<T, Device> weight_;
 };
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

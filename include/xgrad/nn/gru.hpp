@@ -15,7 +15,7 @@ struct GruOptions {
 
 }  // namespace xg::nn
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// Every step's output, `[time, batch, directions · n]` or Ragged, and the final states,
 /// `[layers · directions, batch, n]`. That of an empty sequence is its h0.
@@ -134,4 +134,4 @@ private:
     Parameters<T, Device> parameters_;
 };
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

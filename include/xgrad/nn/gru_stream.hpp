@@ -1,7 +1,7 @@
 // GruStream: a trained GRU, frame by frame, for real-time threads.
 #pragma once
 
-#include <xgrad/cpu/gru_cell.hpp>
+#include <xgrad/backend/cpu/gru_cell.hpp>
 #include <xgrad/graph/parameters.hpp>
 
 #include <limits>
@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A stream's input products are taken for this many frames at once.
 inline constexpr Index stream_chunk = 16;
@@ -65,9 +65,9 @@ Matrix<const T> as_in_by_out(const std::vector<T>& elements, const Shape& shape)
     return {elements.data(), shape[1], shape[0], 1, shape[1]};
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// Made by `Gru::stream`, with its own copy of the weights. A copy has its own state.
 template <class T>
@@ -183,4 +183,4 @@ private:
     std::optional<detail::StreamProduct<T>> head_;
 };
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

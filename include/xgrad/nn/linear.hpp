@@ -14,7 +14,7 @@ struct LinearOptions {
 
 }  // namespace xg::nn
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// x·weightᵀ + bias, with `weight[out, in]` and `bias[out]` uniform within ±1/√in at first.
 /// Like every layer, a copy shares its leaves.
@@ -58,4 +58,4 @@ private:
     Var<T, Device> bias_;
 };
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

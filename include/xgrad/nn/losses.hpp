@@ -6,11 +6,11 @@
 #include <xgrad/ops/index.hpp>
 #include <xgrad/ops/reduce.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Saves e^(z - max z) for every logit, and each row's sum of those.
 template <class T, class Device>
-class CrossEntropy final : public LeanOp<T, Device> {
+class CrossEntropy final : public BuiltInOp<T, Device> {
 public:
     std::string name() const override { return "cross_entropy"; }
     bool keeps_input(std::size_t /*i*/) const override { return true; }
@@ -93,8 +93,9 @@ public:
         const Index classes = logits.shape(-1);
         const Shape rows = splice(logits.shape(), logits.rank() - 1, logits.rank(), {1});
         const auto peak = wrap<V>(reduced_to<T, Device>({handle_of(logits).value}, rows,
-                                                        reducers::Peak::on<T, Device>));
-        const V powers = formula([](auto z, auto most) { return math::exp(z - most); }, logits, peak);
+                                                        reducers::ConstantMax::on<T, Device>));
+        const V powers =
+            formula([](auto z, auto most) { return math::exp(z - most); }, logits, peak);
         const auto slope = [](auto g, auto power, auto sum, auto label, auto position, auto count) {
             return chained(g / count, power / sum - math::where(label == position, 1, 0));
         };
@@ -104,6 +105,8 @@ public:
     }
 };
 
+XGRAD_OP_COMPILED_ONCE(CrossEntropy)
+
 /// A target that broadcast the prediction, as `[n]` does `[n, 1]`, would spoil the loss.
 inline void require_target(std::string_view op, const Shape& prediction, const Shape& target) {
     if (!broadcasts_to(target, prediction)) {
@@ -111,9 +114,9 @@ inline void require_target(std::string_view op, const Shape& prediction, const S
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// The mean of (y - target)². `ShapeError` unless `target` broadcasts to the shape of `y`.
 template <detail::ArrayLike A, class B>
@@ -142,4 +145,4 @@ auto bce_with_logits(A&& z, B&& target) {
                                                                     std::forward<B>(target)));
 }
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

@@ -15,7 +15,7 @@ struct LayerNormOptions {
 
 }  // namespace xg::nn
 
-namespace xg::nn::inline XGRAD_ISA {
+namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// (x - mean) / √(var + eps) · weight + bias over the last axis; at first weight = 1, bias = 0.
 template <class T, class Device = Cpu>
@@ -131,4 +131,4 @@ private:
     Var<T, Device> inv_std_;
 };
 
-}  // namespace xg::nn::inline XGRAD_ISA
+}}  // namespace xg::nn::XGRAD_ISA

@@ -5,7 +5,7 @@
 
 #include <numbers>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 struct Sigmoid {
     static constexpr std::string_view name = "sigmoid";
@@ -66,9 +66,9 @@ struct BceWithLogits {
     }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// 1/(1 + e⁻ˣ).
 template <class A>
@@ -112,4 +112,4 @@ auto silu(A&& x) {
     return detail::elementwise<detail::ops::Silu>(std::forward<A>(x));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

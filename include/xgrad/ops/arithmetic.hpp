@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 struct Square {
     static constexpr std::string_view name = "square";
@@ -19,9 +19,9 @@ struct Rsqrt {
     static auto partials(auto y, auto /*x*/) { return std::tuple{-0.5 * y * y * y}; }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 template <class A, class B>
     requires detail::OperatorArguments<A, B>
@@ -86,4 +86,4 @@ auto hypot(A&& a, B&& b) {
     return detail::elementwise<detail::ops::Hypot>(std::forward<A>(a), std::forward<B>(b));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -3,7 +3,7 @@
 
 #include <xgrad/ops/arithmetic.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A target that was never assigned is empty, and would stay so.
 template <class Op, class Target, class A>
@@ -51,11 +51,11 @@ Target& compound(Target& target, A&& /*operand*/) {
 template <class Target, class A>
 concept Assignment = OperatorArguments<Target, A> && Native<Target> && !std::is_const_v<Target>;
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
 // A Tensor keeps its shape, and is written in place if nobody else holds its memory. A Var's
 // handle is rebound to the result, as by `h = h + x`.
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 template <class Target, class A>
     requires detail::Assignment<Target, A>
@@ -81,4 +81,4 @@ Target& operator/=(Target& target, A&& operand) {
     return detail::compound<detail::ops::Divide>(target, std::forward<A>(operand));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

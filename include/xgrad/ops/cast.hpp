@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/operand_traits.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class To, class From, class Device>
 ArrayRef convert_array(const Array& array) {
@@ -46,9 +46,9 @@ Handle cast_handle(const Handle& from) {
     return to;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// `x` with elements of type `To`. Gradients flow between float and double. A cast to
 /// std::int64_t truncates and gives Indices; `NumericError` for a NaN or a value out of range.
@@ -65,4 +65,4 @@ auto cast(A&& x) {
     }
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

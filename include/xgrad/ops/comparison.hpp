@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 struct Greater : Test<Greater> {
     static constexpr std::string_view name = "greater";
@@ -25,9 +25,9 @@ struct Isfinite : Test<Isfinite> {
     static auto holds(auto x) { return math::isfinite(x); }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 template <class A, class B>
     requires detail::OperatorArguments<A, B>
@@ -89,4 +89,4 @@ auto isfinite(A&& x) {
     return detail::elementwise<detail::ops::Isfinite>(std::forward<A>(x));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 struct Logaddexp {
     static constexpr std::string_view name = "logaddexp";
@@ -29,9 +29,9 @@ struct Xlogy {
     }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 template <class A>
     requires detail::Arguments<A>
@@ -111,4 +111,4 @@ auto lgamma(A&& x) {
     return detail::elementwise<detail::ops::Lgamma>(std::forward<A>(x));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,11 +1,11 @@
 // The array ops that factor a matrix.
 #pragma once
 
-#include <xgrad/cpu/lapack.hpp>
+#include <xgrad/backend/cpu/lapack.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/triangle.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A matrix, or a vector as one column.
 template <class T>
@@ -48,7 +48,7 @@ Dense<T> finite(std::string_view op, Dense<T> a) {
 
 /// The base of the ops that keep a factored matrix for their derivatives.
 template <class T, class Device>
-class FactoringOp : public LeanOp<T, Device> {
+class FactoringOp : public BuiltInOp<T, Device> {
 public:
     bool keeps_input(std::size_t i) const override { return i == 0; }
 
@@ -135,8 +135,9 @@ public:
     void vjp(const Vjp<T, Device>& c) const override {
         using V = Var<T, Device>;
         const SolveForm reverse{false, form_.triangular, form_.lower, !form_.transposed};
-        const V db = form_.inverts ? xg::matmul(xg::transpose(c.output()), c.output_grad())
-                                   : xg::apply(make_pooled<Solve>(reverse), c.input(0), c.output_grad());
+        const V db = form_.inverts
+                         ? xg::matmul(xg::transpose(c.output()), c.output_grad())
+                         : xg::apply(make_pooled<Solve>(reverse), c.input(0), c.output_grad());
         if (!form_.inverts) {
             c.add_to_grad(1, db);
         }
@@ -165,6 +166,8 @@ private:
 
     SolveForm form_;
 };
+
+XGRAD_OP_COMPILED_ONCE(Solve)
 
 template <class T, class Device>
 class Logdet final : public FactoringOp<T, Device> {
@@ -204,11 +207,13 @@ public:
     }
 };
 
+XGRAD_OP_COMPILED_ONCE(Logdet)
+
 /// With Φ for the lower triangle with half the diagonal, the gradient is the
 /// symmetric part of S = L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹ (Murray, "Differentiation of the Cholesky
 /// decomposition").
 template <class T, class Device>
-class Cholesky final : public LeanOp<T, Device> {
+class Cholesky final : public BuiltInOp<T, Device> {
 public:
     std::string name() const override { return "cholesky"; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
@@ -270,4 +275,6 @@ private:
     }
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+XGRAD_OP_COMPILED_ONCE(Cholesky)
+
+}}  // namespace xg::detail::XGRAD_ISA

@@ -3,7 +3,7 @@
 
 #include <xgrad/ops/join.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `IndexError` unless every index is in `[0, extent)`.
 inline void require_indices(std::string_view op, std::string_view what,
@@ -108,6 +108,8 @@ public:
     }
 };
 
+XGRAD_OP_COMPILED_ONCE(Take)
+
 template <class T, class Device>
 class IndexAdd final : public Indexing<T, Device> {
 public:
@@ -141,12 +143,14 @@ private:
     }
 };
 
+XGRAD_OP_COMPILED_ONCE(IndexAdd)
+
 template <class... A>
 using IndicesFor = Tensor<std::int64_t, typename Common<A...>::Device>;
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The slices of `x` at `indices` along an axis, which their shape replaces, as in NumPy.
 /// `IndexError` for an index that is negative or too large.
@@ -169,4 +173,4 @@ auto index_add(A&& x, const detail::IndicesFor<A, B>& indices, B&& values, detai
         std::forward<A>(x), indices, std::forward<B>(values));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,13 +1,13 @@
 // Ops that put an array together from parts: concat, stack and with_slice. All take Indices too.
 #pragma once
 
-#include <xgrad/cpu/rows.hpp>
+#include <xgrad/backend/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/ops/shape.hpp>
 
 #include <ranges>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Joins its inputs along an axis that they have or, when stacking, along a new one.
 template <class T, class Device>
@@ -78,6 +78,8 @@ private:
     Index axis_;
     bool stacks_;
 };
+
+XGRAD_OP_COMPILED_ONCE(Join)
 
 template <class R>
 concept RangeOfArrays = std::ranges::sized_range<R> && Native<std::ranges::range_value_t<R>> &&
@@ -284,9 +286,11 @@ private:
     Index end_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+XGRAD_OP_COMPILED_ONCE(WithSlice)
 
-namespace xg::inline XGRAD_ISA {
+}}  // namespace xg::detail::XGRAD_ISA
+
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Joins arrays along an axis; their other extents must be equal. Takes a container of Tensors
 /// or Vars, or a braced list that may mix them with expressions.
@@ -323,4 +327,4 @@ auto with_slice(A&& x, detail::Integer axis, detail::Bound begin, detail::Bound 
                           std::forward<A>(x), std::forward<B>(values));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -13,7 +13,7 @@ struct TriangularOptions {
 
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 [[noreturn]] inline void refuse_on_cuda(std::string_view op) {
     fail<DeviceError>({op, ": has no CUDA kernel; the matrix ops run on the CPU"});
@@ -35,10 +35,10 @@ auto matrix_op(Settings... settings) {
     };
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
 // Those that factor a matrix throw `NumericError` if it holds a NaN or an infinity.
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The diagonal of a matrix, or the diagonal matrix of a vector.
 template <detail::ArrayLike A>
@@ -105,4 +105,4 @@ auto cholesky_solve(A&& l, B&& b) {
                                 {.transpose = true});
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

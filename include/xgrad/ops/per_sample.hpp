@@ -3,7 +3,7 @@
 
 #include <xgrad/ops/reduce.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline Shape sample_shape(std::string_view op, const Shape& batch) {
     if (batch.rank() == 0) {
@@ -52,9 +52,9 @@ auto for_one_sample(std::string_view op, std::string_view name, const Shape& bat
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// `[batch, ...]` to `[batch]`.
 template <detail::ArrayLike A>
@@ -86,4 +86,4 @@ auto diag_times(D&& d, A&& x) {
     return detail::elementwise<detail::ops::Multiply>(std::move(diagonal), std::forward<A>(x));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

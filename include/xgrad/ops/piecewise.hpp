@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 struct Sign {
     static constexpr std::string_view name = "sign";
@@ -44,9 +44,9 @@ struct Clip {
     }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// |x|. Its gradient at 0 is 0.
 template <class A>
@@ -100,4 +100,4 @@ auto where(A&& condition, B&& a, C&& b) {
                                                    std::forward<C>(b));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,14 +1,14 @@
 // Products: matmul, linear, dot and outer.
 #pragma once
 
-#include <xgrad/cpu/chained_product.hpp>
-#include <xgrad/cpu/rows.hpp>
+#include <xgrad/backend/cpu/chained_product.hpp>
+#include <xgrad/backend/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/graph/formula.hpp>
 #include <xgrad/ops/arithmetic.hpp>
 #include <xgrad/ops/shape.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The leading axes of an array whose last `core` axes form a matrix or a vector.
 inline Shape batch_of(const Shape& shape, std::size_t core) {
@@ -84,7 +84,7 @@ void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices
 
 /// y = a·b by NumPy's rules or, as `linear`, a·bᵀ plus an optional bias.
 template <class T, class Device>
-class Product final : public LeanOp<T, Device> {
+class Product final : public BuiltInOp<T, Device> {
 public:
     /// In a product that is `chained`, as those of the chain rule are, zero wins.
     explicit Product(bool linear, bool chained = false) : linear_(linear), chained_(chained) {}
@@ -286,6 +286,8 @@ private:
     bool chained_;
 };
 
+XGRAD_OP_COMPILED_ONCE(Product)
+
 template <class... A>
 auto product(bool linear, A&&... operands) {
     using C = Common<A...>;
@@ -294,9 +296,9 @@ auto product(bool linear, A&&... operands) {
                      std::forward<A>(operands)...);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The matrix product by NumPy's rules: leading axes are batches and broadcast, and a vector is a
 /// row on the left or a column on the right. Transposes and blocks reach BLAS without a copy.
@@ -339,4 +341,4 @@ auto outer(A&& a, B&& b) {
         .eval();
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

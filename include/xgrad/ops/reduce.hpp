@@ -5,7 +5,7 @@
 #include <xgrad/ops/reducers.hpp>
 #include <xgrad/ops/shape.hpp>
 
-namespace xg::detail::ops::inline XGRAD_ISA {
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
 /// √x with gradient 0 at 0, the kink of a norm.
 struct NormRoot {
@@ -48,9 +48,9 @@ struct ShiftedLog {
     }
 };
 
-}  // namespace xg::detail::ops::inline XGRAD_ISA
+}}  // namespace xg::detail::ops::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class Kind, class A>
 auto extreme(std::string_view op, A&& x, Over over) {
@@ -72,7 +72,8 @@ auto variance(A&& operand, Over over) {
 /// The constant to subtract before exponentiating. It changes no derivative.
 template <class A>
 auto exp_shift(const A& x, Over over) {
-    return elementwise<ops::FiniteOrZero>(reduction<reducers::Peak>(x, over.kept()).value()).eval();
+    return elementwise<ops::FiniteOrZero>(reduction<reducers::ConstantMax>(x, over.kept()).value())
+        .eval();
 }
 
 /// Σ e^(x - shift). Powers that stay in cache are kept for backward, which then need not repeat
@@ -114,9 +115,9 @@ Over over_of(std::string_view op, const A& x, const Where&... where) {
     return over(op, std::size(x.shape()), where...);
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The sum, with compensated rounding.
 template <detail::ArrayLike A, std::same_as<KeepDims>... K>
@@ -229,4 +230,4 @@ auto logsumexp(A&& x, const detail::Axes& axes, K... keep) {
     return detail::log_sum_exp(std::forward<A>(x), detail::over_of("logsumexp", x, axes, keep...));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

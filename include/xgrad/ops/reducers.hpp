@@ -6,24 +6,24 @@
 
 #include <numbers>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A pass with a formula appended to its statement. `Formula::value` takes the statement's value
 /// and `count` further arrays. The value comes from the statement's own forward loop, so it has
 /// the same bits as when it was reduced.
 template <class Formula, class T, std::size_t count>
-class Appended {
+class WithFormula {
 public:
-    Appended(const Pass<T>& pass, const std::array<Source<T>, count>& further)
+    WithFormula(const Pass<T>& pass, const std::array<Source<T>, count>& further)
         : body_(*pass.loops), arity_(pass.operands.size()), pass_(pass) {
         std::copy(further.begin(), further.end(),
                   std::copy(pass.operands.begin(), pass.operands.end(), sources_.begin()));
         pass_.loops = &loops_;
         pass_.operands = {sources_.data(), arity_ + count};
     }
-    Appended(const Appended&) = delete;
-    Appended& operator=(const Appended&) = delete;
-    ~Appended() = default;
+    WithFormula(const WithFormula&) = delete;
+    WithFormula& operator=(const WithFormula&) = delete;
+    ~WithFormula() = default;
 
     /// The formula, folded into an array of layout `kept`.
     template <class Rule, class Device>
@@ -36,7 +36,7 @@ public:
 
     /// Runs the backward pass, with the formula as the reduction's partial derivative.
     template <class Device>
-    void pull() {
+    void vjp() {
         run<Device>(pass_);
     }
 
@@ -61,7 +61,7 @@ private:
     }
 
     static void forward(const Loops<T>& loops, const T* const* operands, T* value, Index size) {
-        const auto& self = *static_cast<const Appended*>(loops.context);
+        const auto& self = *static_cast<const WithFormula*>(loops.context);
         self.body_.forward(self.body_, operands, value, size);
         for (Index at = 0; at < size; at += Pack<T>::width) {
             formula(Pack<T>::load(value + at), operands + self.arity_, at,
@@ -72,7 +72,7 @@ private:
 
     static void backward(const Loops<T>& loops, const T* const* operands, T* const* gradients,
                          const T* adjoint, T* /*value*/, Index size) {
-        const auto& self = *static_cast<const Appended*>(loops.context);
+        const auto& self = *static_cast<const WithFormula*>(loops.context);
         alignas(64) std::array<T, max_tile> tile;
         forward(loops, operands, tile.data(), size);
         for (Index at = 0; at < size; at += Pack<T>::width) {
@@ -103,10 +103,10 @@ struct ShareOfExtreme {
 
 /// The elements that equal a maximum or minimum share its gradient evenly.
 template <class T, class Device>
-void pull_extreme(const Pass<T>& pass, const Source<T>& result) {
+void extreme_vjp(const Pass<T>& pass, const Source<T>& result) {
     const ArrayRef ties =
-        Appended<IsExtreme, T, 1>(pass, {result}).template fold<Adding, Device>(*result.layout);
-    Appended<ShareOfExtreme, T, 2>(pass, {result, source_of<T>(*ties)}).template pull<Device>();
+        WithFormula<IsExtreme, T, 1>(pass, {result}).template fold<Adding, Device>(*result.layout);
+    WithFormula<ShareOfExtreme, T, 2>(pass, {result, source_of<T>(*ties)}).template vjp<Device>();
 }
 
 struct IsZero {
@@ -175,30 +175,30 @@ struct ScaledProductOfOthers {
 /// An element's partial is the product of the others, which is y/x only where no factor is zero and
 /// y stays in range on the way. Where it may not, mantissas and exponents are folded apart.
 template <class T, class Device>
-void pull_product(const Pass<T>& pass, const Source<T>& result) {
+void product_vjp(const Pass<T>& pass, const Source<T>& result) {
     const Layout& kept = *result.layout;
-    const ArrayRef zeros = Appended<IsZero, T, 0>(pass, {}).template fold<Adding, Device>(kept);
+    const ArrayRef zeros = WithFormula<IsZero, T, 0>(pass, {}).template fold<Adding, Device>(kept);
     const ArrayRef rest =
-        Appended<UnlessZero, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
+        WithFormula<UnlessZero, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
     const auto in_range = [](const ArrayRef& products) {
         return std::all_of(products->data<T>(), products->data<T>() + products->size(),
                            is_normal<T, T>);
     };
     // The GPU is not waited for.
     if (!IsCuda<Device> && in_range(rest) &&
-        in_range(Appended<Shrinking, T, 0>(pass, {}).template fold<Multiplying, Device>(kept))) {
-        Appended<ProductOfOthers, T, 2>(pass, {source_of<T>(*zeros), source_of<T>(*rest)})
-            .template pull<Device>();
+        in_range(WithFormula<Shrinking, T, 0>(pass, {}).template fold<Multiplying, Device>(kept))) {
+        WithFormula<ProductOfOthers, T, 2>(pass, {source_of<T>(*zeros), source_of<T>(*rest)})
+            .template vjp<Device>();
         return;
     }
     const ArrayRef mantissa =
-        Appended<Mantissa, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
+        WithFormula<Mantissa, T, 0>(pass, {}).template fold<Multiplying, Device>(kept);
     const ArrayRef exponent =
-        Appended<Exponent, T, 0>(pass, {}).template fold<Adding, Device>(kept);
-    Appended<ScaledProductOfOthers<T>, T, 4>(
+        WithFormula<Exponent, T, 0>(pass, {}).template fold<Adding, Device>(kept);
+    WithFormula<ScaledProductOfOthers<T>, T, 4>(
         pass, {source_of<T>(*zeros), source_of<T>(*rest), source_of<T>(*mantissa),
                source_of<T>(*exponent)})
-        .template pull<Device>();
+        .template vjp<Device>();
 }
 
 namespace reducers {
@@ -218,23 +218,23 @@ struct Mean {
 struct Prod {
     static constexpr const char* name = "prod";
     template <class T, class Device>
-    static constexpr Reducer<T> on{name, &fold_of<Multiplying, T>, false, pull_product<T, Device>};
+    static constexpr Reducer<T> on{name, &fold_of<Multiplying, T>, false, product_vjp<T, Device>};
 };
 
 struct Max {
     static constexpr const char* name = "max";
     template <class T, class Device>
-    static constexpr Reducer<T> on{name, &fold_of<Maximising, T>, false, pull_extreme<T, Device>};
+    static constexpr Reducer<T> on{name, &fold_of<Maximising, T>, false, extreme_vjp<T, Device>};
 };
 
 struct Min {
     static constexpr const char* name = "min";
     template <class T, class Device>
-    static constexpr Reducer<T> on{name, &fold_of<Minimising, T>, false, pull_extreme<T, Device>};
+    static constexpr Reducer<T> on{name, &fold_of<Minimising, T>, false, extreme_vjp<T, Device>};
 };
 
 /// A maximum that is only ever used as a constant, and so needs no backward rule.
-struct Peak {
+struct ConstantMax {
     static constexpr const char* name = "peak";
     template <class T, class Device>
     static constexpr Reducer<T> on{name, &fold_of<Maximising, T>};
@@ -279,4 +279,4 @@ inline void require_elements(std::string_view op, const Shape& shape, Over over)
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

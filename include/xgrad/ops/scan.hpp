@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/apply.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 class Cumsum final : public LinearOp<T, Device> {
@@ -88,9 +88,9 @@ Tensor<Index, Device> positions_of_max(const Tensor<T, Device>& x, Index axis) {
     return Access::make<Tensor<Index, Device>>(std::move(positions));
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The running sums along an axis.
 template <detail::ArrayLike A>
@@ -110,4 +110,4 @@ auto argmax(A&& x, detail::Integer axis) {
     return detail::positions_of_max(detail::eager(std::forward<A>(x)).value(), axis);
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

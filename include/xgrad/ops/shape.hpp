@@ -116,7 +116,7 @@ inline Layout expand_layout(const Layout& base, Index signed_axis) {
 }  // namespace detail
 }  // namespace xg
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class A, class Arrange>
 auto view(const char* op, std::span<const Index> arguments, A&& x, Arrange arrange) {
@@ -142,9 +142,9 @@ template <class T, class Device>
                               [&](const Layout& from) { return slice_layout(from, slicing); });
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The same elements in row-major order; one extent may be -1. Copies only if `x` is strided.
 template <detail::ArrayLike A>
@@ -207,4 +207,4 @@ auto broadcast_to(A&& x, const Shape& shape) {
     });
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

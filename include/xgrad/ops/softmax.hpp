@@ -4,7 +4,7 @@
 #include <xgrad/ops/exponential.hpp>
 #include <xgrad/ops/reduce.hpp>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// eˣ / Σ eˣ, without overflow.
 template <detail::ArrayLike A>
@@ -27,4 +27,4 @@ auto log_softmax(A&& x, detail::Integer axis) {
     return (std::move(logits) - shift - log_total).eval();
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

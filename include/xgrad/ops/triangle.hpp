@@ -1,10 +1,10 @@
 // The array ops that take a part of a matrix: its diagonal, or a triangle.
 #pragma once
 
-#include <xgrad/cpu/rows.hpp>
+#include <xgrad/backend/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline void require_matrix(std::string_view op, const Shape& a) {
     if (a.rank() != 2) {
@@ -68,4 +68,4 @@ private:
     Index diagonal_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

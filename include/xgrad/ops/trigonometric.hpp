@@ -3,7 +3,7 @@
 
 #include <xgrad/graph/expression.hpp>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 template <class A>
     requires detail::Arguments<A>
@@ -48,4 +48,4 @@ auto atan2(A&& y, B&& x) {
     return detail::elementwise<detail::ops::Atan2>(std::forward<A>(y), std::forward<B>(x));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -23,7 +23,7 @@ struct AdamWOptions {
 
 }  // namespace xg::optim
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class Options>
     requires std::same_as<Options, optim::AdamOptions> || std::same_as<Options, optim::AdamWOptions>
@@ -84,9 +84,9 @@ public:
 
 }  // namespace sealed
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::optim::inline XGRAD_ISA {
+namespace xg::optim { inline namespace XGRAD_ISA {
 
 /// As torch.optim.Adam. `NumericError` for a negative option or a beta of 1 or more.
 template <class T, class Device = Cpu>
@@ -102,4 +102,4 @@ public:
     using detail::sealed::BasicAdam<T, Device, AdamWOptions>::BasicAdam;
 };
 
-}  // namespace xg::optim::inline XGRAD_ISA
+}}  // namespace xg::optim::XGRAD_ISA

@@ -5,7 +5,7 @@
 #include <xgrad/ops/reduce.hpp>
 #include <xgrad/optim/optimizer.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// All the elements that a sparse leaf's gradient has.
 template <class T>
@@ -26,9 +26,9 @@ double wide_norm(const Tensor<T, Device>& x) {
                                : static_cast<double>(xg::norm(x / largest).item()) * largest;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::optim::inline XGRAD_ISA {
+namespace xg::optim { inline namespace XGRAD_ISA {
 
 /// Scales all gradients by max_norm / (norm + 1e-6) if that is below 1, and returns their joint
 /// norm from before. If that is not finite they are left as they are, so test the result.
@@ -77,4 +77,4 @@ double clip_grad_norm(const std::vector<Var<T, Device>>& leaves, double max_norm
     return clip_grad_norm(Parameters<T, Device>(leaves), max_norm);
 }
 
-}  // namespace xg::optim::inline XGRAD_ISA
+}}  // namespace xg::optim::XGRAD_ISA

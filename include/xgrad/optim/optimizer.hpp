@@ -1,13 +1,13 @@
 // What all optimisers share: their leaves, the learning rate, and the checks on options.
 #pragma once
 
-#include <xgrad/cpu/update.hpp>
+#include <xgrad/backend/cpu/update.hpp>
 #include <xgrad/graph/parameters.hpp>
 
 #include <cmath>
 #include <vector>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `NumericError` unless `0 <= value < limit`.
 inline void require_option(std::string_view optimizer, std::string_view name, double value,
@@ -53,7 +53,7 @@ T* unshare(ArrayRef& array) {
 template <class T, class Device>
 T* moment(ArrayRef& array, const Shape& shape) {
     if (!array) {
-        array = allocate<T, Device>("optimizer", shape, pool::Lane::lasting);
+        array = allocate<T, Device>("optimizer", shape, pool::Lifetime::lasting);
         fill_on<Device>(array->data<T>(), array->size(), T{0});
     }
     return unshare<T, Device>(array);
@@ -128,4 +128,4 @@ private:
 
 }  // namespace sealed
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

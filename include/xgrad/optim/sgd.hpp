@@ -14,7 +14,7 @@ struct SgdOptions {
 
 }  // namespace xg::optim
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <>
 struct Method<optim::SgdOptions> {
@@ -22,9 +22,9 @@ struct Method<optim::SgdOptions> {
     static constexpr std::array moment_names{"momentum_buffer"};
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::optim::inline XGRAD_ISA {
+namespace xg::optim { inline namespace XGRAD_ISA {
 
 /// As torch.optim.SGD. `NumericError` for a negative option.
 template <class T, class Device = Cpu>
@@ -69,4 +69,4 @@ public:
     }
 };
 
-}  // namespace xg::optim::inline XGRAD_ISA
+}}  // namespace xg::optim::XGRAD_ISA

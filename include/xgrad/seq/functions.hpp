@@ -6,7 +6,7 @@
 #include <xgrad/seq/moves.hpp>
 #include <xgrad/seq/ragged.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <template <class, class> class Kind, class A, class... Settings>
 auto op_for(Settings... settings) {
@@ -21,9 +21,9 @@ V over_sequences(const Ragged<V>& x, Settings... settings) {
     return xg::apply(op_for<Kind, V>(settings...), x.values(), x.offsets().indices());
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::seq::inline XGRAD_ISA {
+namespace xg::seq { inline namespace XGRAD_ISA {
 
 // These five turn `[rows, ...]` into `[sequences, ...]`.
 
@@ -96,9 +96,9 @@ Ragged<V> take(const Ragged<V>& x, const Tensor<std::int64_t, Device>& indices) 
             chosen};
 }
 
-}  // namespace xg::seq::inline XGRAD_ISA
+}}  // namespace xg::seq::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// For each row, the constant to subtract before exponentiating.
 template <class V>
@@ -107,9 +107,9 @@ auto sequence_shift(const Ragged<V>& x) {
     return seq::expand(elementwise<ops::FiniteOrZero>(peaks), x.offsets()).values();
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::seq::inline XGRAD_ISA {
+namespace xg::seq { inline namespace XGRAD_ISA {
 
 /// The softmax over each sequence's rows, for every feature apart.
 template <class V>
@@ -127,4 +127,4 @@ Ragged<V> log_softmax(const Ragged<V>& x) {
     return x.with_values(x.values() - shift - seq::expand(xg::log(totals), x.offsets()).values());
 }
 
-}  // namespace xg::seq::inline XGRAD_ISA
+}}  // namespace xg::seq::XGRAD_ISA

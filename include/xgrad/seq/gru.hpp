@@ -1,12 +1,12 @@
 // gru and gru_reset_after: one graph node for a whole batch of sequences.
 #pragma once
 
-#include <xgrad/cpu/gru.hpp>
+#include <xgrad/backend/cpu/gru.hpp>
 #include <xgrad/seq/gru_steps.hpp>
 #include <xgrad/seq/ragged.hpp>
 #include <xgrad/seq/segments.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 struct GruForm {
     bool reset_after = false;
@@ -18,7 +18,7 @@ struct GruForm {
 
 /// Inputs: x, wx, wh, the bias or both biases, then h0 and the offsets if it has them.
 template <class T, class Device>
-class GruOp final : public LeanOp<T, Device> {
+class GruOp final : public BuiltInOp<T, Device> {
 public:
     explicit GruOp(const GruForm& form) : form_(form) {}
 
@@ -73,10 +73,12 @@ public:
             return c.needs(i) ? std::optional(c.input_grad(i)) : std::nullopt;
         });
         const PoolVector<GruLane> order = lanes(c);
-        const auto kept = [&](std::size_t i) { return i < 3 ? std::optional(c.input(i)) : std::nullopt; };
-        Pass{arrays<const T>(kept), form_.reset_after, order}
-            .backward(c.saved(0).data(), c.output_grad().data(),
-                      form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
+        const auto kept = [&](std::size_t i) {
+            return i < 3 ? std::optional(c.input(i)) : std::nullopt;
+        };
+        Pass{arrays<const T>(kept), form_.reset_after, order}.backward(
+            c.saved(0).data(), c.output_grad().data(),
+            form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
     }
 
     void vjp(const Vjp<T, Device>& c) const override {
@@ -87,8 +89,8 @@ public:
             lanes(x, offsets != nullptr ? std::span(offsets->data<const Index>(), offsets->size())
                                         : std::span<const Index>());
         const auto [y, last] = composed_gru<T, Device>(
-            {xg::reshape(c.input(0), {size_of(batch_of(x, 1)), x[-1]}), c.input(1), c.input(2), c.input(3),
-             form_.reset_after ? std::optional(c.input(4)) : std::nullopt,
+            {xg::reshape(c.input(0), {size_of(batch_of(x, 1)), x[-1]}), c.input(1), c.input(2),
+             c.input(3), form_.reset_after ? std::optional(c.input(4)) : std::nullopt,
              form_.has_h0 ? c.input(h0_at()) : constant(zeros<T, Device>({order.size(), n}))},
             order);
         c.call().composed = {handle_of(xg::reshape(y, c.output_grad().shape())), handle_of(last)};
@@ -136,8 +138,9 @@ private:
 
     PoolVector<GruLane> lanes(const OpContext<T, Device>& c) const {
         const Shape& x = c.input_shape(0);
-        return lanes(x, form_.ragged ? Sequences(name(), c.indices(c.input_count() - 1), x[0]).starts
-                                     : std::span<const Index>());
+        return lanes(x, form_.ragged
+                            ? Sequences(name(), c.indices(c.input_count() - 1), x[0]).starts
+                            : std::span<const Index>());
     }
 
     PoolVector<GruLane> lanes(const Shape& x, std::span<const Index> offsets) const {
@@ -164,6 +167,8 @@ private:
 
     GruForm form_;
 };
+
+XGRAD_OP_COMPILED_ONCE(GruOp)
 
 template <class X>
 concept Sequential = ArrayLike<X> || IsRagged<X>;
@@ -198,9 +203,9 @@ auto shaped_like(const X& x, V rows) {
     }
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Every step's state, for `x[time, batch, in]` or a Ragged, `h0[batch, n]`, `wx[in, 3n]`,
 /// `wh[n, 3n]` and `b[3n]`. The gates lie in the order r, u, c; h' = u∘h + (1 - u)∘c, with
@@ -220,4 +225,4 @@ auto gru_reset_after(const X& x, const H& h0, const WX& wx, const WH& wh, const 
     return detail::shaped_like(x, detail::run_gru<1>({.reset_after = true}, x, wx, wh, bx, bh, h0));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

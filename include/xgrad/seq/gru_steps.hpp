@@ -1,11 +1,11 @@
 // The GRU written with other ops, step by step. Its derivatives past the first come from this.
 #pragma once
 
-#include <xgrad/core/gru_arrays.hpp>
+#include <xgrad/backend/gru_arrays.hpp>
 #include <xgrad/ops/index.hpp>
 #include <xgrad/ops/product.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class V>
 struct GruVars {
@@ -27,7 +27,9 @@ V gru_step(const GruVars<V>& gru, const V& h, const V& inputs) {
         const auto c = math::tanh(x_c + h_c);
         return c + math::sigmoid(x_u + h_u) * (before - c);
     };
-    const auto reset = [](auto x_r, auto h_r, auto what) { return math::sigmoid(x_r + h_r) * what; };
+    const auto reset = [](auto x_r, auto h_r, auto what) {
+        return math::sigmoid(x_r + h_r) * what;
+    };
 
     const V states = gru.bh ? formula(add, xg::matmul(h, gru.wh), *gru.bh)
                             : xg::matmul(h, xg::slice(gru.wh, 1, 0, 2 * n));
@@ -55,7 +57,8 @@ std::array<V, 2> composed_gru(const GruVars<V>& gru, std::span<const GruLane> la
     for (Index step = 0; !lanes.empty() && step < lanes[0].length; ++step) {
         for (std::size_t i = 0; i < lanes.size() && step < lanes[i].length; ++i) {
             rows.push_back(lanes[i].first + step * lanes[i].stride);
-            places[rows.back()] = last[lanes[i].sequence] = std::ssize(lanes) + std::ssize(rows) - 1;
+            places[rows.back()] = last[lanes[i].sequence] =
+                std::ssize(lanes) + std::ssize(rows) - 1;
         }
         ends.push_back(std::ssize(rows));
     }
@@ -70,4 +73,4 @@ std::array<V, 2> composed_gru(const GruVars<V>& gru, std::span<const GruLane> la
     return {pick(table, places), pick(table, last)};
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -4,7 +4,7 @@
 #include <xgrad/ops/index.hpp>
 #include <xgrad/seq/segments.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 using cuda::Run;
 
@@ -235,4 +235,4 @@ private:
     }
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `ShapeError` unless the offsets start at 0 and never decrease. Returns the longest length.
 inline Index checked_longest(std::string_view op, std::span<const Index> starts) {
@@ -69,9 +69,9 @@ std::vector<Index> integers_of(const R& range) {
     return values;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// Sequence i has the rows from `offsets[i]` up to `offsets[i + 1]`. Copies cost O(1).
 class Offsets {
@@ -150,12 +150,12 @@ private:
     Indices starts_;
 };
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline Indices frame(const Offsets& offsets) {
     return Access::make<Indices>(ArrayRef::share(&Access::array(offsets)));
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -5,7 +5,7 @@
 #include <xgrad/ops/product.hpp>
 #include <xgrad/seq/offsets.hpp>
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// The rows `[rows, ...]` of all sequences, one after another. V is a Tensor, a Var or Indices.
 template <class V>
@@ -53,9 +53,9 @@ private:
 template <detail::ArrayLike A>
 Ragged(A, Offsets) -> Ragged<detail::Stored<A>>;
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class A>
 concept IsRagged = requires { typename std::remove_cvref_t<A>::values_type; };
@@ -70,9 +70,9 @@ const V& feature_rows(std::string_view op, const Ragged<V>& x) {
     return x.values();
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA
 
-namespace xg::inline XGRAD_ISA {
+namespace xg { inline namespace XGRAD_ISA {
 
 /// `linear` of every row, with or without a bias.
 template <class V, detail::ArrayLike W, detail::ArrayLike... B>
@@ -99,4 +99,4 @@ auto diag_times(D&& d, const Ragged<V>& x) {
     return x.with_values(xg::diag_times(std::forward<D>(d), x.values()));
 }
 
-}  // namespace xg::inline XGRAD_ISA
+}}  // namespace xg::XGRAD_ISA

@@ -1,12 +1,12 @@
 // The array ops between the rows of sequences and one row for each sequence.
 #pragma once
 
-#include <xgrad/cpu/rows.hpp>
+#include <xgrad/backend/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/graph/formula.hpp>
 #include <xgrad/seq/offsets.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// An op's input of offsets. It is checked on every call, since a file may pass any Indices.
 struct Sequences {
@@ -150,7 +150,7 @@ private:
 
 /// As `SegmentSum`. Ties share the gradient, and a NaN wins.
 template <class T, class Device>
-class SegmentMax final : public LeanOp<T, Device> {
+class SegmentMax final : public BuiltInOp<T, Device> {
 public:
     std::string name() const override { return "seq.max"; }
     bool keeps_input(std::size_t /*i*/) const override { return true; }
@@ -197,11 +197,13 @@ public:
         const auto spread = [&, frame = frame_of(offsets)](const V& each) {
             return xg::apply(make_pooled<Expand<T, Device>>(), each, offsets, frame);
         };
-        const V wins = formula([](auto x, auto peak) { return math::where(x == peak || math::isnan(x), 1, 0); },
-                               detach(c.input(0)), spread(detach(c.output())));
+        const V wins = formula(
+            [](auto x, auto peak) { return math::where(x == peak || math::isnan(x), 1, 0); },
+            detach(c.input(0)), spread(detach(c.output())));
         const V ties = xg::apply(make_pooled<SegmentSum<T, Device>>(false), wins, offsets);
-        c.add_to_grad(0, formula([](auto g, auto won, auto count) { return chained(g, won / count); },
-                                 spread(c.output_grad()), wins, spread(ties)));
+        c.add_to_grad(0,
+                      formula([](auto g, auto won, auto count) { return chained(g, won / count); },
+                              spread(c.output_grad()), wins, spread(ties)));
     }
 
 private:
@@ -230,4 +232,6 @@ private:
     }
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+XGRAD_OP_COMPILED_ONCE(SegmentMax)
+
+}}  // namespace xg::detail::XGRAD_ISA

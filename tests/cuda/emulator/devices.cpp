@@ -1,6 +1,6 @@
 // Which GPU each thread works on, above the two of runtime.cpp.
 #include <cuda_runtime_api.h>
-#include <xgrad/core/cuda.hpp>
+#include <xgrad/backend/cuda/kernels.hpp>
 
 #include <cstdio>
 #include <cstdlib>
@@ -44,7 +44,7 @@ int main(int argc, char** /*argv*/) {
     void* memory = cuda::allocate(sizeof(float));
     std::thread([&] {
         float value = 0;
-        cuda::Data<float>::fill(static_cast<float*>(memory), 1, 1);
+        cuda::Memory<float>::fill(static_cast<float*>(memory), 1, 1);
         cuda::download(&value, memory, sizeof(value));
         cuda::release(cuda::allocate(1));
         cuda::release(memory);

@@ -80,7 +80,7 @@ inline int atomicCAS(int* at, int expected, int value) {
 XGRAD_UNARY(fabs) XGRAD_UNARY(sqrt) XGRAD_UNARY(floor) XGRAD_UNARY(exp) XGRAD_UNARY(expm1)
 XGRAD_UNARY(log) XGRAD_UNARY(log1p) XGRAD_UNARY(sin) XGRAD_UNARY(cos) XGRAD_UNARY(tan)
 XGRAD_UNARY(asin) XGRAD_UNARY(acos) XGRAD_UNARY(atan) XGRAD_UNARY(sinh) XGRAD_UNARY(cosh)
-XGRAD_UNARY(tanh) XGRAD_UNARY(erf) XGRAD_UNARY(erfc) XGRAD_UNARY(lgamma)
-XGRAD_BINARY(pow) XGRAD_BINARY(atan2) XGRAD_BINARY(hypot)
+XGRAD_UNARY(tanh) XGRAD_UNARY(erf) XGRAD_UNARY(erfc) XGRAD_UNARY(lgamma) XGRAD_UNARY(tgamma)
+XGRAD_BINARY(pow) XGRAD_BINARY(atan2) XGRAD_BINARY(hypot) XGRAD_BINARY(fmod)
 // clang-format on
 #endif

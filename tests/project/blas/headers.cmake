@@ -2,7 +2,7 @@
 # then the headers AFTER, and uses their function USED. OWN names the header of xgrad.
 cmake_minimum_required(VERSION 3.22)
 separate_arguments(flags UNIX_COMMAND "${FLAGS} $ENV{CXXFLAGS}")
-separate_arguments(headers UNIX_COMMAND "${BEFORE} xgrad/cpu/${OWN} ${AFTER}")
+separate_arguments(headers UNIX_COMMAND "${BEFORE} xgrad/backend/cpu/${OWN} ${AFTER}")
 set(text "")
 foreach(header ${headers})
     string(APPEND text "#if !__has_include(<${header}>)\n#error absent\n#endif\n#include <${header}>\n")

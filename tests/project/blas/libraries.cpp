@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <iostream>
-#include <xgrad/cpu/lapack.hpp>
+#include <xgrad/backend/cpu/lapack.hpp>
 
 namespace {
 

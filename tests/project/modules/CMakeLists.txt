@@ -9,7 +9,7 @@ foreach(target module_code linked_module opened_module)
     xgrad_own_target(${target})
 endforeach()
 
-xgrad_program(modules_host host.cpp)
+xgrad_header_only_program(modules_host host.cpp)
 add_dependencies(modules_host opened_module)
 target_link_libraries(modules_host PRIVATE linked_module ${CMAKE_DL_LIBS})
 target_compile_definitions(modules_host PRIVATE OPENED_LIBRARY="$<TARGET_FILE:opened_module>")

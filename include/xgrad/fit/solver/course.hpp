@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <functional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Up to this many parameters, each can be given evaluations of its own.
 inline constexpr std::size_t few_parameters = 32;
@@ -166,4 +166,4 @@ struct Course {
     }
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -6,7 +6,7 @@
 #include <xgrad/fit/solver/line_search.hpp>
 #include <xgrad/fit/solver/survey.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A first guess at the inverse of the Hessian's diagonal. A few parameters are each expected to
 /// move in proportion to their size, and one that is 0 by as much as matters, up to 1. Many
@@ -101,23 +101,25 @@ private:
             !(negligible || fallen <= noise || foreseen)) {
             return std::nullopt;
         }
+        // Between kinks f is straight, and the gain that is foreseen there means nothing.
+        gain = survey.smooth || walled ? gain : 0;
         // A gain that was in sight is out of reach, and is not the square of a residual's rounding.
         const double epsilon = land_.course.epsilon;
-        const double doubt = walled          ? 16 * noise
-                             : survey.smooth ? noise / std::sqrt(epsilon) + epsilon * magnitude_
-                                             : unbounded;
+        const double doubt =
+            walled ? 16 * noise : noise / std::sqrt(epsilon) + epsilon * magnitude_;
         if (!negligible && !foreseen && gain > doubt + epsilon * epsilon * magnitude_) {
-            return obstructed;
+            return !walled && falls_on_second_try(false) ? std::nullopt : std::optional(obstructed);
         }
         // Steps also vanish into rounding at a pole, or far down an endless valley. But there the
         // value is not known to three digits, which at a minimum happens only near 0.
         const double size = std::abs(land_.here.value);
-        if (std::max(gain, noise) > 1e-3 * size &&
+        const bool vague = std::max(gain, noise) > 1e-3 * size;
+        if (vague &&
             (size > magnitude_ + noise * (before >= 0) || gain > magnitude_ + 16 * noise)) {
             return obstructed;
         }
         const bool unproven = survey.flat || !survey.smooth;
-        if (((unproven || std::max(gain, noise) > 1e-3 * size) && falls_further_on()) ||
+        if (((unproven || vague) && falls_further_on()) ||
             (unproven && falls_on_second_try(survey.smooth))) {
             return std::nullopt;
         }
@@ -261,4 +263,4 @@ private:
     Point spare_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

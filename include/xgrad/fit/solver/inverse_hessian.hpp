@@ -11,7 +11,7 @@
 
 #include <xgrad/fit/solver/landscape.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 class InverseHessian {
 public:
@@ -138,4 +138,4 @@ private:
     std::vector<Secant> secants_;  // the newest first
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -8,7 +8,7 @@
 
 #include <optional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The shortest vector in the convex hull of some, by shifting weight between pairs of them.
 inline Vector shortest_between(const std::vector<Vector>& corners) {
@@ -78,4 +78,4 @@ inline std::optional<Point> point_below_kink(const Landscape& land, const Vector
     return std::nullopt;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

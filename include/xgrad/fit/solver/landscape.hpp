@@ -3,7 +3,7 @@
 
 #include <xgrad/fit/solver/course.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 struct Point {
     Vector x;
@@ -154,4 +154,4 @@ private:
     double measured_at_ = -unbounded;  // the value of f then
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -9,7 +9,7 @@
 #include <xgrad/fit/solver/descent.hpp>
 #include <xgrad/fit/solver/linear_model.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Each function returns false where its result is undefined.
 struct Residuals {
@@ -425,4 +425,4 @@ private:
     Vector norms_;  // of the Jacobian's columns
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -3,7 +3,7 @@
 
 #include <xgrad/fit/solver/landscape.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Where the minimum lies within a chord that overshot it, as a share of its length.
 inline double share_to_minimum(const Chord& chord, double noise) {
@@ -111,4 +111,4 @@ private:
     Point trial_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,10 +1,10 @@
 // The linear model ‖J·p + r‖ of a least-squares problem, reduced by one QR to a triangle.
 #pragma once
 
-#include <xgrad/cpu/lapack.hpp>
+#include <xgrad/backend/cpu/lapack.hpp>
 #include <xgrad/fit/solver/vectors.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The upper triangular system R·p = b, as the rows of [R, b].
 class Triangle {
@@ -270,4 +270,4 @@ private:
     Triangle damped_;  // that of the latest step
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

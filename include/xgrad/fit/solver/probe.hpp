@@ -9,7 +9,7 @@
 
 #include <optional>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Lengths of steps along a direction.
 struct Lengths {
@@ -121,4 +121,4 @@ private:
     Point at_;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -10,7 +10,7 @@
 
 #include <xgrad/fit/solver/probe.hpp>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 class Survey {
 public:
@@ -283,4 +283,4 @@ private:
     std::uint64_t random_ = 1;
 };
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

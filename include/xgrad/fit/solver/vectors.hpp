@@ -9,7 +9,7 @@
 #include <limits>
 #include <vector>
 
-namespace xg::detail::inline XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
 using Vector = std::vector<double>;
 
@@ -107,4 +107,4 @@ inline bool all_finite(const Vector& a) {
     return sum_of(a.size(), [&](std::size_t i) { return 0 * a[i]; }) == 0;
 }
 
-}  // namespace xg::detail::inline XGRAD_ISA
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,0 +1,138 @@
+// The heart of xgrad's own matrix products: rows times a panel, a few packs wide, of the other
+// factor. The rows may lie anywhere, and nothing is allocated.
+#pragma once
+
+#include <xgrad/backend/matrix.hpp>
+#include <xgrad/core/number.hpp>
+
+#include <array>
+#include <utility>
+
+namespace xg::detail { inline namespace XGRAD_ISA {
+
+template <Real T>
+class Panel {
+    using P = Pack<T>;
+
+public:
+    static constexpr Index width = P::width;
+    // A block of sums takes three quarters of the registers. Of 16, 4 rows by 3 packs would leave
+    // too few for the panel's row.
+    static constexpr Index block_rows = sizeof(P) == 64 ? 8 : 6;
+    static constexpr Index most_cols = (sizeof(P) == 64 ? 3 : 2) * width;
+
+    /// Row i of the left factor starts at `a[i] + a_at`, and that of the sums at `c[i] + c_at`.
+    struct Job {
+        const T* const* a;
+        Index a_at;
+        Index a_step;
+        T* const* c;
+        Index c_at;
+        const T* panel;
+        Index panel_step;  // between its rows
+        Index depth;
+    };
+
+    /// Adds the products of `count` rows with a panel of `cols` columns, which are whole packs.
+    static void multiply(const Job& job, Index count, Index cols) {
+        if (cols == most_cols) {
+            multiply<block_rows, most_cols / width>(job, count);
+        } else if (cols == 2 * width) {
+            multiply<block_rows, 2>(job, count);
+        } else {
+            multiply<block_rows, 1>(job, count);
+        }
+    }
+
+    /// Copies a matrix into rows that are `stride` apart.
+    [[gnu::noinline]] static void pack(const Matrix<const T> from, T* to, Index stride) {
+        const bool by_rows = from.col_stride == 1;
+        const Index cols = by_rows || from.row_stride == 1 ? from.cols - from.cols % width : 0;
+        const Index rows = by_rows ? from.rows : from.rows - from.rows % width;
+        for (Index row = 0; row < rows && by_rows; ++row) {
+            __builtin_prefetch(from.at(std::min(row + 16, rows - 1), 0) + cols);
+            for (Index col = 0; col < cols; col += width) {
+                P::load(from.at(row, 0) + col).store(to + row * stride + col);
+            }
+        }
+        for (Index col = 0; col < cols && !by_rows; col += width) {
+            for (Index row = 0; row < rows; row += width) {
+                transpose(from.at(row, col), from.col_stride, to + row * stride + col, stride,
+                          std::make_index_sequence<width>{});
+            }
+        }
+        for (Index row = cols < from.cols ? 0 : rows; row < from.rows; ++row) {
+            for (Index col = row < rows ? cols : 0; col < from.cols; ++col) {
+                to[row * stride + col] = *from.at(row, col);
+            }
+        }
+    }
+
+private:
+    /// Transposes a square of packs by interleaving its halves log₂(width) times.
+    template <std::size_t... i>
+    [[gnu::flatten]] static void transpose(const T* from, Index from_stride, T* to, Index to_stride,
+                                           std::index_sequence<i...> /*lanes*/) {
+        const auto interleave = []<std::size_t half>(P a, P b) -> P {
+            return simd::shuffle<(half * width / 2 + i / 2 + i % 2 * width)...>(a, b);
+        };
+        std::array<P, width> rows{P::load(from + static_cast<Index>(i) * from_stride)...};
+#pragma GCC unroll 4
+        for (Index span = 1; span < width; span *= 2) {
+            rows = {
+                interleave.template operator()<i % 2>(rows[i / 2], rows[i / 2 + width / 2])...
+            };
+        }
+        (rows[i].store(to + static_cast<Index>(i) * to_stride), ...);
+    }
+
+    /// Takes blocks of `rows` rows, and smaller powers of two for what is left.
+    template <Index rows, Index packs>
+    static void multiply(Job job, Index count) {
+        for (; count >= rows; count -= rows, job.a += rows, job.c += rows) {
+            multiply_block<rows, packs>(job, std::make_index_sequence<rows * packs>{});
+        }
+        if constexpr (rows > 1) {
+            if (count > 0) {
+                multiply<std::bit_floor(std::size_t{rows - 1}), packs>(job, count);
+            }
+        }
+    }
+
+    template <Index rows, Index packs, std::size_t... i>
+    [[gnu::noinline, gnu::flatten]] static void multiply_block(const Job& job,
+                                                               std::index_sequence<i...> /*sums*/) {
+        using Sums = std::array<P, sizeof...(i)>;
+        const std::array<const T*, sizeof...(i)> a{job.a[i / packs] + job.a_at...};
+        const Index a_step = job.a_step;
+        const T* panel = job.panel;
+        const Index panel_step = job.panel_step;
+        Index left = job.depth;
+        Index at = 0;
+        const auto step = [&](Sums& into) {
+            ((into[i] = fma(P(a[i - i % packs][at]), P::load(panel + i % packs * width), into[i])),
+             ...);
+            at += a_step;
+            panel += panel_step;
+        };
+        Sums sums{(static_cast<void>(i), P(0))...};
+        if constexpr (rows * packs <= 4) {  // too few sums to hide the latency of an fma
+            Sums odd = sums;
+            for (; left > 1; left -= 2) {
+                step(sums);
+                step(odd);
+            }
+            ((sums[i] += odd[i]), ...);
+        } else {
+            (__builtin_prefetch(job.c[i / packs] + job.c_at + i % packs * width), ...);
+        }
+#pragma GCC unroll 2
+        for (; left > 0; --left) {
+            step(sums);
+        }
+        const std::array<T*, sizeof...(i)> c{job.c[i / packs] + job.c_at + i % packs * width...};
+        ((P::load(c[i]) + sums[i]).store(c[i]), ...);
+    }
+};
+
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,0 +1,253 @@
+// Staging: how arrays of any layout reach a loop as contiguous tiles of whole packs.
+#pragma once
+
+#include <xgrad/backend/cpu/fold.hpp>
+
+#include <numeric>
+
+namespace xg::detail { inline namespace XGRAD_ISA {
+
+/// Steps `[begin, begin + count)` of a pass. The loop runs `padded` of them.
+struct Tile {
+    Index begin;
+    Index count;
+    Index padded;
+
+    bool whole() const { return count == padded; }
+};
+
+/// A pass's index space, flattened and cut into tiles that stay in the L1 cache.
+struct Tiling {
+    /// Streams that repeat within this many steps are staged once, not for every tile.
+    static constexpr Index max_period = 2048;
+
+    const Shape& shape;
+    Index size;
+    Index length;
+    Arena& arena;  // for whatever its streams stage
+
+    bool covered_by(const Layout& layout) const { return layout.dense && layout.size == size; }
+
+    /// The walk's period if it is worth staging once, else 0.
+    Index period_of(const Walk& walk) const {
+        if (size <= 2 * length) {
+            return 0;
+        }
+        const Index period = walk.period();
+        return period <= max_period && 2 * (period + length) <= size ? period : 0;
+    }
+
+    /// The steps to stage so that every tile of a periodic stream lies within them.
+    Index window(Index period) const { return in_phase(period) ? length : length + period; }
+
+    /// Whether every tile of a stream with this period, if it has one, starts its window.
+    bool in_phase(Index period) const { return period > 0 && length % period == 0; }
+};
+
+/// The offset of a tile's first element if the whole tile is contiguous in memory.
+inline std::optional<Index> contiguous_run(const Walk& walk, const Tile& tile) {
+    if (walk.strides[0] != 1 || walk.extents[0] < tile.count || !tile.whole()) {
+        return std::nullopt;
+    }
+    const Block block(walk, tile.begin, tile.count);
+    return block.length == tile.count ? std::optional(block.offset) : std::nullopt;
+}
+
+/// Serves the tiles of one input.
+template <class T>
+class Reader {
+public:
+    /// The lanes past the end of the last tile read as `padding`.
+    [[gnu::noinline]] Reader(const Source<T>& source, const Tiling& tiling, T padding)
+        : data_(source.data),
+          tiling_(tiling),
+          padding_(padding),
+          dense_(tiling.covered_by(*source.layout)) {
+        if (!dense_) {
+            walk_ = Walk(*source.layout, tiling.shape);
+            period_ = tiling.period_of(walk_);
+        }
+        if (period_ > 0) {
+            staged_ = tiling_.arena.take<T>(tiling.window(period_) + Pack<T>::width);
+            gather(data_, walk_, 0, tiling.window(period_), staged_);
+            fixed_ = tiling.in_phase(period_);
+        }
+    }
+
+    const T* read(const Tile& tile) {
+        if (tile.whole() && (dense_ || fixed_)) {
+            return dense_ ? data_ + tile.begin : staged_;
+        }
+        return stage(tile);
+    }
+
+private:
+    [[gnu::noinline]] const T* stage(const Tile& tile) {
+        if (period_ > 0 && tile.whole()) {
+            return staged_ + tile.begin % period_;
+        }
+        if (const auto offset = dense_ ? std::nullopt : contiguous_run(walk_, tile)) {
+            return data_ + *offset;
+        }
+        if (staged_ == nullptr) {
+            staged_ = tiling_.arena.take<T>(tiling_.length);
+        }
+        Pack<T>(padding_).store(staged_ + tile.padded - Pack<T>::width);
+        if (dense_) {
+            std::copy_n(data_ + tile.begin, tile.count, staged_);
+        } else {
+            gather(data_, walk_, tile.begin, tile.count, staged_);
+        }
+        return staged_;
+    }
+
+    const T* data_;
+    const Tiling& tiling_;
+    T padding_;
+    bool dense_;
+    bool fixed_ = false;  // every whole tile is the staged one
+    Index period_ = 0;
+    T* staged_ = nullptr;
+    Walk walk_;
+};
+
+/// Folds tiles into one output: a gradient, or the result of a reduction.
+template <class T>
+class Writer {
+public:
+    [[gnu::noinline]] Writer(const Target<T>& target, const Tiling& tiling, const Fold<T>& fold)
+        : target_(target),
+          tiling_(tiling),
+          fold_(fold),
+          dense_(target.data != nullptr && tiling.covered_by(*target.layout)) {
+        if (target.data == nullptr) {
+            clear_stage(tiling.length);
+        } else if (!dense_) {
+            walk_ = Walk(*target.layout, tiling.shape);
+            period_ = tiling.period_of(walk_);
+            compensate_if_long();
+            if (period_ > 0) {
+                fixed_ = tiling.in_phase(period_);
+                clear_stage(tiling.window(period_));
+            }
+        }
+    }
+
+    /// Memory for a loop to add this tile into. `commit` must follow.
+    T* open(const Tile& tile) {
+        pending_ = false;
+        if (target_.unset) {
+            fill(target_.data + tile.begin, tile.count, T{0});
+        }
+        if (tile.whole() && (dense_ || period_ > 0)) {
+            return dense_ ? target_.data + tile.begin : in_window(tile);
+        }
+        return target_.data == nullptr ? staged_ : open_irregular(tile);
+    }
+
+    void commit(const Tile& tile) {
+        if (pending_) {
+            send(staged_, tile.begin, tile.count);
+        }
+    }
+
+    /// Folds in a tile of values that a loop wrote elsewhere.
+    void take(const T* values, const Tile& tile) {
+        if (period_ > 0 && tile.whole()) {
+            (period_ == 1 ? fold_.narrow : fold_.combine)(values, tile.count, in_window(tile));
+        } else {
+            send(values, tile.begin, tile.count);
+        }
+    }
+
+    /// Moves whatever is still staged into the target.
+    [[gnu::noinline]] void finish() {
+        flush_window();
+        if (sums_ != nullptr) {
+            const Layout distinct = distinct_layout(*target_.layout);
+            fold_.scatter(sums_, Walk(distinct, distinct.shape), 0, distinct.size, target_.data);
+        }
+    }
+
+private:
+    /// A window is flushed after this many tiles, and longer sums than this are compensated.
+    static constexpr Index block = 64;
+
+    [[gnu::noinline]] T* open_irregular(const Tile& tile) {
+        if (period_ > 0) {
+            flush_window();
+        } else if (!dense_ && sums_ == nullptr) {
+            if (const auto offset = contiguous_run(walk_, tile)) {
+                return target_.data + *offset;
+            }
+        }
+        clear_stage(tile.padded);
+        pending_ = true;
+        return staged_;
+    }
+
+    void compensate_if_long() {
+        Index additions = 1;
+        for (std::size_t axis = 0; axis < walk_.rank; ++axis) {
+            if (walk_.strides[axis] == 0) {
+                // The innermost run arrives already summed, once for each tile that it touches.
+                additions *= axis > 0 ? walk_.extents[axis] : 1 + walk_.extents[0] / tiling_.length;
+            }
+        }
+        if (additions > block && fold_.identity == Adding::identity) {
+            const Layout sums = dense_layout(distinct_layout(*target_.layout).shape);
+            sum_count_ = sums.size;
+            sums_ = tiling_.arena.take<T>(2 * sum_count_);
+            fill(sums_, 2 * sum_count_, T{0});
+            walk_ = Walk(sums, tiling_.shape);
+        }
+    }
+
+    void clear_stage(Index count) {
+        if (staged_ == nullptr) {
+            staged_ = tiling_.arena.take<T>(std::max(count, tiling_.length));
+        }
+        fill(staged_, count, fold_.identity);
+    }
+
+    T* in_window(const Tile& tile) {
+        if (tiles_in_window_ == block) {
+            flush_window();
+        }
+        ++tiles_in_window_;
+        return fixed_ ? staged_ : staged_ + tile.begin % period_;
+    }
+
+    [[gnu::noinline]] void flush_window() {
+        if (tiles_in_window_ > 0) {
+            send(staged_, 0, tiling_.window(period_));
+            clear_stage(tiling_.window(period_));
+            tiles_in_window_ = 0;
+        }
+    }
+
+    [[gnu::noinline]] void send(const T* values, Index begin, Index count) {
+        if (dense_) {
+            fold_.combine(values, count, target_.data + begin);
+        } else if (sums_ != nullptr) {
+            scatter_with<Adding>(values, walk_, begin, count, sums_, Compensated{sum_count_});
+        } else {
+            fold_.scatter(values, walk_, begin, count, target_.data);
+        }
+    }
+
+    Target<T> target_;
+    const Tiling& tiling_;
+    const Fold<T>& fold_;
+    bool dense_;
+    bool fixed_ = false;  // every tile starts the window
+    bool pending_ = false;
+    Index period_ = 0;
+    Index tiles_in_window_ = 0;
+    Index sum_count_ = 0;
+    T* staged_ = nullptr;
+    T* sums_ = nullptr;  // running sums, then their rounding errors
+    Walk walk_;
+};
+
+}}  // namespace xg::detail::XGRAD_ISA

@@ -1,0 +1,42 @@
+// A GPU and its memory, which the library xgrad::cuda provides. Only programs that use the Cuda tag
+// refer to any of it. A failure is a `DeviceError`.
+#pragma once
+
+#include <xgrad/core/layout.hpp>
+
+namespace xg {
+
+/// How many GPUs the process can see: 0 without one or without a driver. `DeviceError` if the
+/// driver is there and fails, as when it is too old.
+int cuda_device_count();
+
+/// Chooses the GPU that xgrad uses in every thread, and makes it this thread's current one.
+/// `DeviceError` if there is no such GPU, or if xgrad already uses another.
+void set_cuda_device(int device);
+
+/// The GPU that xgrad uses. Unless one was chosen, it is the thread's current one at first use.
+int cuda_device();
+
+}  // namespace xg
+
+namespace xg::detail::cuda {
+
+void* allocate(std::size_t bytes);
+void release(void* memory) noexcept;
+
+/// `host` may change as soon as this returns.
+void upload(void* to, const void* host, std::size_t bytes);
+
+/// Also throws the first bad index, label or cast that a kernel has met since the last call.
+void download(void* host, const void* from, std::size_t bytes);
+
+/// For float, double and Index.
+template <class T>
+struct Memory {
+    static void fill(T* to, Index count, T value);
+
+    /// Copies or adds between two layouts of one shape. `to` repeats no element.
+    static void move(const T* from, const Layout& source, T* to, const Layout& target, bool add);
+};
+
+}  // namespace xg::detail::cuda
