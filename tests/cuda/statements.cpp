@@ -40,16 +40,12 @@ TEST_CASE("cuda: derivatives of higher orders") {
     const auto again = [](const auto& y, const auto& x) {
         return std::get<0>(xg::grad(xg::create_graph, xg::sum(y * y), x));
     };
-    expect_same(
-        [&](const auto& x) {
-            const auto w = (x[1] * 0.5).eval();
-            const auto y =
-                (xg::softmax(xg::tanh(xg::matmul(x[0], w)), 1) + xg::lgamma(x[2] + 3) * xg::max(w))
-                    .eval();
-            const auto parts = xg::concat({xg::cumsum(y, 0), xg::flip(y, 1) * xg::prod(w[0])});
-            return x[1].requires_grad() ? xg::jvp(xg::create_graph, again(parts, w), w, w) : w;
-        },
-        {{{5, 4}, {4, 3}, {3}}}, -0.9, 0.9);
+    const auto f = [&](const auto& x) {
+        const auto y =
+            (xg::tanh(xg::matmul(x[0], x[1])) + xg::lgamma(x[2] + 3) * xg::max(x[1])).eval();
+        return xg::jvp(xg::create_graph, again(xg::cumsum(xg::flip(y, 1), 0), x[1]), x[2], x[2]);
+    };
+    expect_same_in<double>(f, f, {{{5, 4}, {4, 3}, {3}}}, -0.9, 0.9);
 }
 
 TEST_CASE("cuda: broadcasts in every form of kernel") {

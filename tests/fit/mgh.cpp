@@ -39,6 +39,28 @@ bool is_listed_minimum(const mgh::Problem& problem, double value, double margin)
     });
 }
 
+/// Rounding decides which of its many local minima a far start leads to, and not all are listed. At
+/// one, the Hessian is positive definite, and Newton's step gains nothing.
+bool is_local_minimum(const mgh::Problem& problem, const xg::Tensor<double>& x, double value) {
+    const auto gradient = [&](const xg::Tensor<double>& at) {
+        const xg::Tensor<double> rows({x.size() + 1, problem.m}, problem.linearize(values_of(at)));
+        return xg::matmul(xg::slice(rows, 0, 1, xg::none), rows[0]);
+    };
+    std::vector<xg::Tensor<double>> hessian;
+    for (std::int64_t j = 0; j < x.shape(0); ++j) {
+        const double step = 1e-6 * std::abs(x(j));
+        const xg::Tensor<double> move = step * xg::eye<double>(x.size())[j];
+        hessian.emplace_back((gradient(x + move) - gradient(x - move)) / (2 * step));
+    }
+    try {
+        const xg::Tensor<double> g = gradient(x);
+        const xg::Tensor<double> newton = xg::cholesky_solve(xg::cholesky(xg::stack(hessian)), g);
+        return xg::dot(g, newton).item() < 1e-10 * value;
+    } catch (const xg::NumericError&) {
+        return false;
+    }
+}
+
 struct Totals {
     int minima = 0;
     int calls = 0;  // these two count the runs in which both solvers end at the same minimum
@@ -61,7 +83,8 @@ void check_beside(const char* name, reference::PeerRun reference::MghRun::* whic
             CHECK(difference({residuals.seen.at(0)}, {known.first_value}, 1e-11, 1e-15) == "");
             const bool reached = is_listed_minimum(problem, fit.value, 1e-18);
             const bool peer_reached = is_listed_minimum(problem, peer.value, 1e-10);
-            CHECK(fit.converged == reached);
+            CHECK((fit.converged ? reached || is_local_minimum(problem, fit.x, fit.value)
+                                 : !reached));
             ours.minima += reached ? 1 : 0;
             theirs.minima += peer_reached ? 1 : 0;
             const std::optional<int> calls = residuals.calls_to_reach(peer.value);

@@ -88,9 +88,6 @@ private:
         if ((!survey.turns || has_sunk) && !is_floor()) {
             return Verdict{false, "not converged: f is flat here, and never turns upward"};
         }
-        if (survey.flat && land_.course.has_strayed(land_.here.x, land_.here.value)) {
-            return ran_off;
-        }
         const double before = land_.here.value;
         const bool walled = !descend() || survey.walled;
         const double fallen = before - land_.here.value;
@@ -100,6 +97,10 @@ private:
         if (land_.course.cancelled || out_of_range_ ||
             !(negligible || fallen <= noise || foreseen)) {
             return std::nullopt;
+        }
+        const bool gained = land_.course.first_value - land_.here.value > land_.clear_rise();
+        if ((survey.flat || !gained) && land_.course.has_strayed(land_.here.x, land_.here.value)) {
+            return ran_off;
         }
         // Between kinks f is straight, and the gain that is foreseen there means nothing.
         gain = survey.smooth || walled ? gain : 0;
