@@ -1,10 +1,20 @@
 # The manual's programs as they were released at 1102e42. They must never be changed: their suffix
-# keeps the formatters away.
-foreach(page readme files fitting own-ops sequences tutorial)
-    configure_file(${page}.cpp.txt ${page}.cpp COPYONLY)
-    xgrad_program(released_${page} ${CMAKE_CURRENT_BINARY_DIR}/${page}.cpp)
-    target_compile_options(released_${page} PRIVATE -O0)
-    add_test(NAME "released: the program of ${page} runs" COMMAND released_${page})
+# keeps the formatters away. While a page's program is still the same, its own test serves for both.
+foreach(page README docs/files docs/fitting docs/own-ops docs/sequences docs/tutorial)
+    get_filename_component(name ${page} NAME)
+    string(TOLOWER ${name} name)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+    execute_process(COMMAND ${CMAKE_COMMAND} -DPAGE=${PROJECT_SOURCE_DIR}/${page}.md -DOUTPUT=${source}.now
+                            -P ${PROJECT_SOURCE_DIR}/tests/project/extract_code.cmake
+                    COMMAND_ERROR_IS_FATAL ANY)
+    configure_file(${name}.cpp.txt ${source} COPYONLY)
+    file(READ ${source} released)
+    file(READ ${source}.now now)
+    if(NOT released STREQUAL now)
+        xgrad_program(released_${name} ${source})
+        target_compile_options(released_${name} PRIVATE -O0)
+        add_test(NAME "released: the program of ${page}.md runs" COMMAND released_${name})
+    endif()
 endforeach()
 
 xgrad_program(released_saved saved.cpp)

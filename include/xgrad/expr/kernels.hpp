@@ -61,10 +61,12 @@ KernelsRef<T> static_kernels(const Kernels<T>& kernels) {
 template <class T>
 class Interpreted : public Kernels<T> {
 public:
-    Interpreted(CodeRef code, std::size_t operands, std::uint32_t variables)
+    /// `streamed` has a bit for each operand that is as large as the loop.
+    Interpreted(CodeRef code, std::size_t operands, std::uint32_t variables, std::uint64_t streamed)
         : Kernels<T>{{forward, backward, 0, variables, this, code.get()}, {}},
           code_(std::move(code)),
-          operands_(operands) {
+          operands_(operands),
+          streamed_(streamed) {
         for (const Program::Instruction& step : code_->program().code) {
             this->packs.cost += step.op != nullptr ? step.op->cost : 0;
         }
@@ -77,23 +79,27 @@ private:
     using Arrays = std::array<const T*, 2 * max_pass_operands>;
 
     static void forward(const Loops<T>& loops, const T* const* operands, T* value, Index count) {
-        const std::size_t given = static_cast<const Interpreted*>(loops.context)->operands_;
+        const auto& self = *static_cast<const Interpreted*>(loops.context);
+        const std::size_t given = self.operands_;
         Arrays arrays;
         *std::copy_n(operands, given, arrays.data()) = value;
         const auto make = [&] { return Interpreter<T>(loops.code->program(), given, 1); };
         loops.code->template cached<Interpreter<T>>({Code::Use::forward}, make)
-            .run(arrays.data(), count);
+            .run(arrays.data(), self.streamed_, count);
     }
 
     static void backward(const Loops<T>& loops, const T* const* operands, T* const* gradients,
                          const T* adjoint, T* value, Index count) {
-        const std::size_t given = static_cast<const Interpreted*>(loops.context)->operands_;
+        const auto& self = *static_cast<const Interpreted*>(loops.context);
+        const std::size_t given = self.operands_;
         const std::size_t values = value != nullptr ? 1 : 0;
         Arrays arrays;
         const T** next = std::copy_n(operands, given, arrays.data());
         *next++ = adjoint;
         next = std::fill_n(next, values, value);
+        std::uint64_t streamed = self.streamed_;
         for (std::uint64_t left = loops.variables; left != 0; left &= left - 1) {
+            streamed |= (self.streamed_ >> std::countr_zero(left) & 1) << (next - arrays.data());
             *next++ = gradients[std::countr_zero(left)];
         }
         const auto make = [&] {
@@ -102,11 +108,12 @@ private:
         };
         loops.code
             ->template cached<Interpreter<T>>({Code::Use::backward, loops.variables, values}, make)
-            .run(arrays.data(), count);
+            .run(arrays.data(), streamed, count);
     }
 
     CodeRef code_;
     std::size_t operands_;
+    std::uint64_t streamed_;
 };
 
 }}  // namespace xg::detail::XGRAD_ISA

@@ -116,8 +116,14 @@ private:
     }
 
     static KernelsRef<T> interpreted(CodeRef code, const OperandList& operands) {
-        return make_pooled<Interpreted<T>>(std::move(code), operands.slots().size(),
-                                           variables_among(operands.slots()));
+        const std::span<const Slot> slots = operands.slots();
+        const Index size = size_of(operands.shape());
+        std::uint64_t streamed = 0;
+        for (std::size_t i = 0; i < slots.size() && size > max_tile; ++i) {
+            streamed |= slots[i].value != nullptr && slots[i].value->size() == size ? 1U << i : 0;
+        }
+        return make_pooled<Interpreted<T>>(std::move(code), slots.size(), variables_among(slots),
+                                           streamed);
     }
 
     [[gnu::noinline]] Handle start() {

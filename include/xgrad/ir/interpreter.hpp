@@ -30,7 +30,8 @@ public:
     }
 
     /// `arrays` are the operands and then the outputs. Each has `count` elements, in whole packs.
-    [[gnu::noinline]] void run(const T* const* arrays, Index count) const {
+    /// Those with a bit in `streamed` go on in memory, and so are worth prefetching.
+    [[gnu::noinline]] void run(const T* const* arrays, std::uint64_t streamed, Index count) const {
         const std::size_t given = schedule_.operands + schedule_.outputs;
         const std::size_t known = given + schedule_.literals.size();
         Arena arena;
@@ -43,11 +44,12 @@ public:
                                    : temporaries + (i - known) * strip;
         }
         while (count > 0) {
-            const Index done = count >= Index{strip}
-                                   ? run_steps(slots, arguments, std::make_index_sequence<packs>{})
-                               : count >= 2 * P::width
-                                   ? run_steps(slots, arguments, std::make_index_sequence<2>{})
-                                   : run_steps(slots, arguments, std::make_index_sequence<1>{});
+            const Index done =
+                count >= Index{strip}
+                    ? run_steps(slots, arguments, streamed, std::make_index_sequence<packs>{})
+                : count >= 2 * P::width
+                    ? run_steps(slots, arguments, streamed, std::make_index_sequence<2>{})
+                    : run_steps(slots, arguments, streamed, std::make_index_sequence<1>{});
             for (std::size_t i = 0; i < given; ++i) {
                 slots[i] += done;
             }
@@ -88,6 +90,7 @@ private:
     /// Returns how many elements it has done.
     template <std::size_t... i>
     [[gnu::flatten, gnu::noinline]] Index run_steps(T* const* slots, const void** arguments,
+                                                    std::uint64_t streamed,
                                                     std::index_sequence<i...> /*packs*/) const {
         using enum Schedule::Action;
         constexpr Index count = sizeof...(i) * P::width;
@@ -95,7 +98,7 @@ private:
         for (const Schedule::Step& step : schedule_.steps) {
             T* const a = slots[step.slot];
             const auto at = [a](std::size_t pack) { return P::load(a + pack * P::width); };
-            if (step.prefetches) {
+            if ((step.prefetches & streamed) != 0) {
                 prefetch(a, sizeof...(i));
             }
             switch (step.action) {
@@ -145,7 +148,9 @@ private:
             }
             if (step.added_to != Program::none) {
                 T* const to = slots[step.added_to];
-                prefetch(to, sizeof...(i));
+                if ((streamed >> step.added_to & 1) != 0) {
+                    prefetch(to, sizeof...(i));
+                }
                 ((P::load(to + i * P::width) + sum[i]).store(to + i * P::width), ...);
             }
             if (step.kept_in != Program::none) {

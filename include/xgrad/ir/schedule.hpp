@@ -30,7 +30,7 @@ public:
 
     struct Step {
         Action action;
-        bool prefetches = false;  // it is the first to touch an operand or an output
+        std::uint64_t prefetches = 0;  // the bit of an array that it is the first to touch
         std::uint32_t slot = 0;
         std::uint32_t kept_in = Program::none;  // where the accumulator is stored afterwards
         std::uint32_t first_argument = 0;
@@ -104,7 +104,7 @@ private:
         std::uint32_t now() const { return static_cast<std::uint32_t>(s.steps.size()); }
         void emit(Action action, std::uint32_t slot = 0) {
             const bool is_first = slot < s.operands + s.outputs && !touched[slot];
-            s.steps.push_back({action, is_first, slot});
+            s.steps.push_back({action, is_first ? std::uint64_t{1} << slot : 0, slot});
             if (is_first) {
                 touched[slot] = true;
             }
@@ -170,8 +170,7 @@ private:
                     s.arguments.push_back(slot_of(argument));
                 }
                 values[id].slot = take_temporary(now());
-                s.steps.push_back(
-                    {Action::call, false, values[id].slot, none, first, instruction.op});
+                s.steps.push_back({Action::call, 0, values[id].slot, none, first, instruction.op});
             }
             values[id].made_by = now() - 1;
             in_accumulator = id;
