@@ -49,7 +49,7 @@ TEST_CASE("an elementwise op of one's own fuses like a built-in", "[slow]") {
     CHECK(Softsign::value(1.0) == 0.5);
 }
 
-TEST_CASE("every arrangement of cheap and costly ops, also when it is loaded") {
+TEST_CASE("every arrangement of cheap and costly ops, also when it is loaded", "[slow]") {
     const auto mixed = [](const auto& a, const auto& b, const auto& c) {
         using std::sin;
         return (a - b) * (c + a * b) - (c - -(a * a - sin(b - 1))) * b + (2 - c) * sin(c) * (b + c);
@@ -150,7 +150,7 @@ TEST_CASE("rank 0 runs on scalars") {
     CHECK_VALUES(x.grad(), {6});
 }
 
-TEST_CASE("a costly subtree that is broadcast is computed once") {
+TEST_CASE("a costly subtree that is broadcast is computed once", "[slow]") {
     const xg::Var<double> k(0.5);
     const xg::Tensor<double> x = xg::ones<double>({100000});
     CHECK(evaluations([&] { xg::backward(xg::sum(xg::exp(counted(k)) * x)); }) < 100);

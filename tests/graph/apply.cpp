@@ -121,7 +121,7 @@ TEST_CASE("an op's mistakes are errors that name it") {
     CHECK_VALUES(x.grad(), {2});
 }
 
-TEST_CASE("a long loop with an op of one's own holds no more memory than a short one") {
+TEST_CASE("a long loop with an op of one's own holds no more memory than a short one", "[slow]") {
     const auto op = std::make_shared<Times<double>>();
     const Var w = leaf({1, 2});
     std::size_t early = 0;

@@ -23,7 +23,7 @@ Cases prediction_cases() {
 
 }  // namespace
 
-TEST_CASE("mse") {
+TEST_CASE("mse", "[slow]") {
     expect_op<2>(
         OP(nn::mse),
         [](const Inputs& x) {

@@ -72,7 +72,7 @@ TEST_CASE("seq: reductions") {
     expect_ragged(OP(seq::last), per_sequence([](const Values& v) { return v.back(); }));
 }
 
-TEST_CASE("seq: softmax and reverse") {
+TEST_CASE("seq: softmax and reverse", "[slow]") {
     expect_ragged(ROWS_OF(seq::softmax), per_row(plain_softmax));
     expect_ragged(ROWS_OF(seq::log_softmax), per_row([](const Values& v, std::int64_t at) {
                       return std::log(plain_softmax(v, at));

@@ -18,7 +18,7 @@ xg::Var<double> stored_as(const xg::Tensor<double>& x, const Dims& order) {
 
 }  // namespace
 
-TEST_CASE("results and gradients do not depend on how operands lie in memory") {
+TEST_CASE("results and gradients do not depend on how operands lie in memory", "[slow]") {
     const std::vector<Dims> orders{{0, 1, 2}, {0, 2, 1}, {2, 1, 0}, {1, 2, 0}};
     // Strips with and without columns left over, short axes, and enough for several threads.
     for (const Dims& dims :

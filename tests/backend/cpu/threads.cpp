@@ -33,7 +33,7 @@ TEST_CASE("products of every layout are right on any number of threads", "[slow]
     }
 }
 
-TEST_CASE("a GRU's threads give the results of one, and repeat bit for bit") {
+TEST_CASE("a GRU's threads give the results of one, and repeat bit for bit", "[slow]") {
     xg::Rng rng(1);
     const xg::nn::Gru<double> rnn(21, 70, rng, {.bidirectional = true});
     std::vector<int> lengths(23);
