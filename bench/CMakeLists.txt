@@ -1,10 +1,13 @@
 set(XGRAD_BENCH_FLAGS "" CACHE STRING "Further flags for the benchmarks; -O0 where they are only built")
 mark_as_advanced(XGRAD_BENCH_FLAGS)
 add_compile_options(${XGRAD_BENCH_FLAGS})
+if(XGRAD_BENCH_FLAGS STREQUAL -O0)
+    set(quicker_build xgrad::runtime)
+endif()
 
 if(XGRAD_CUDA)
     xgrad_header_only_program(bench_gpu gpu.cpp)
-    target_link_libraries(bench_gpu PRIVATE xgrad::cuda)
+    target_link_libraries(bench_gpu PRIVATE xgrad::cuda ${quicker_build})
 endif()
 
 find_package(benchmark QUIET)
@@ -15,7 +18,7 @@ endif()
 
 # One program runs every workload. Each file pays for the headers, so groups compile as one.
 xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp)
-target_link_libraries(xgrad_bench PRIVATE benchmark::benchmark)
+target_link_libraries(xgrad_bench PRIVATE benchmark::benchmark ${quicker_build})
 xgrad_unity(xgrad_bench)
 set_source_files_properties(statements.cpp gru.cpp PROPERTIES UNITY_GROUP training)
 set_source_files_properties(fit.cpp cliffs.cpp loaded.cpp PROPERTIES UNITY_GROUP others)

@@ -226,10 +226,11 @@ class Comparison:
         quarter = seconds["libtorch"] / 4
         rows: list[tuple[str, str, float | None]] = [
             ("the README's curve fit, without its printing", "xgrad", quarter),
-            ("the same, after a precompiled `<xgrad/xgrad.hpp>`", "precompiled", None),
             ("the same with `xgrad::runtime`", "runtime", 0.13 * seconds["libtorch"]),
+            ("with that and a precompiled header", "precompiled", 0.05 * seconds["libtorch"]),
             ("the same in libtorch", "libtorch", None),
             ("each further statement of five ops", "statement", 0.15),
+            ("a call of `Function::load`, with `xgrad::runtime`", "loading", 1),
         ]
         return table(
             ["compiling", "seconds", "target"],

@@ -23,6 +23,8 @@ int main() {
     }
 """
 
+LOADING = 'xg::backward(xg::Function<double>::load("f.safetensors")(t));'
+
 THEIRS = """#include <torch/torch.h>
 int main() {
     auto t = torch::linspace(0.0, 4.0, 200, torch::kFloat64), y = 2.5 * torch::exp(-1.3 * t);
@@ -49,7 +51,7 @@ def further_statements() -> str:
 
 
 def measure(rounds: int) -> dict[str, float]:
-    """Seconds for "xgrad", "precompiled", "runtime", "libtorch" and each further "statement"."""
+    """Seconds for each way to compile, for each further "statement", and for "loading"."""
     import torch.utils.cpp_extension
 
     compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-O2", "-march=native", "-fopenmp"]
@@ -70,13 +72,19 @@ def measure(rounds: int) -> dict[str, float]:
 
         header = folder / "all.hpp"
         header.write_text("#include <xgrad/xgrad.hpp>\n")
-        output_of([*compiler, f"-I{INCLUDE}", header])
+        runtime = [f"-I{INCLUDE}", "-DXGRAD_RUNTIME"]
+        output_of([*compiler, *runtime, header])
+        precompiled = [*runtime, f"-include{header}"]
         field = {
             "xgrad": compiling("first", OURS, f"-I{INCLUDE}"),
-            "precompiled": compiling("first", OURS, f"-I{INCLUDE}", f"-include{header}"),
-            "runtime": compiling("first", OURS, f"-I{INCLUDE}", "-DXGRAD_RUNTIME"),
-            "longer": compiling("longer", OURS + further_statements(), f"-I{INCLUDE}"),
+            "runtime": compiling("first", OURS, *runtime),
+            "precompiled": compiling("first", OURS, *precompiled),
+            "longer": compiling("longer", OURS + further_statements(), *precompiled),
+            "loads": compiling("loads", OURS + LOADING, *precompiled),
             "libtorch": compiling("torch", THEIRS, *torch_paths),
         }
         seconds = {key: sample["us"] / 1e6 for key, sample in hold(field, rounds).items()}
-    return seconds | {"statement": (seconds["longer"] - seconds["xgrad"]) / STATEMENTS}
+    return seconds | {
+        "statement": (seconds["longer"] - seconds["precompiled"]) / STATEMENTS,
+        "loading": seconds["loads"] - seconds["precompiled"],
+    }

@@ -3,6 +3,7 @@
 
 #include <xgrad/core/hide_macros.inc>
 
+#include <xgrad/backend/cuda/memory.hpp>
 #include <xgrad/core/factories.hpp>
 #include <xgrad/core/random.hpp>
 #include <xgrad/core/tensor.hpp>

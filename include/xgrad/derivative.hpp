@@ -6,4 +6,8 @@
 #include <xgrad/derivative/create_graph.hpp>
 #include <xgrad/derivative/jacobian.hpp>
 
+#ifdef XGRAD_DEFINITIONS
+#include <xgrad/derivative/derive.hpp>
+#endif
+
 #include <xgrad/core/restore_macros.inc>

@@ -1,9 +1,20 @@
 // Traced functions that save, load and run without their source, and the registry of your own ops.
 #pragma once
 
+#include <xgrad/ops.hpp>
+
 #include <xgrad/core/hide_macros.inc>
 
+#include <xgrad/core/random.hpp>
 #include <xgrad/function/registry.hpp>
 #include <xgrad/function/trace.hpp>
+#include <xgrad/io/parameters.hpp>
+#include <xgrad/nn/losses.hpp>
+#include <xgrad/seq/gru.hpp>
+
+#ifdef XGRAD_DEFINITIONS
+#include <xgrad/function/members.hpp>
+#include <xgrad/function/tracing.hpp>
+#endif
 
 #include <xgrad/core/restore_macros.inc>

@@ -8,4 +8,9 @@
 #include <xgrad/io/parameters.hpp>
 #include <xgrad/io/safetensors.hpp>
 
+#ifdef XGRAD_DEFINITIONS
+#include <xgrad/io/npy_format.hpp>
+#include <xgrad/io/safetensors_format.hpp>
+#endif
+
 #include <xgrad/core/restore_macros.inc>

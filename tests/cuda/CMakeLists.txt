@@ -8,6 +8,7 @@ xgrad_own_target(cuda_tests)
 set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_CODE_BEFORE_INCLUDE
                       "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 target_compile_options(cuda_tests PRIVATE -O0)  # the kernels are what is tested
+target_compile_definitions(cuda_tests PUBLIC XGRAD_DEFINITIONS)  # as xgrad::cuda would have it
 target_link_libraries(cuda_tests PUBLIC test_main xgrad::runtime)
 
 xgrad_program(cuda_emulated emulated.cpp emulator/kernels.cpp emulator/platform.cpp

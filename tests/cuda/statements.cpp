@@ -26,7 +26,8 @@ xg::Var<T, Device> by_name(std::string_view name, const std::vector<xg::Var<T, D
 
 TEST_CASE("cuda: every elementwise op") {
     std::vector<std::string_view> names;
-    xg::detail::ops::for_each_op([&]<class Op, std::size_t arity>() { names.push_back(Op::name); });
+    xg::detail::for_each_op(xg::detail::ElementwiseOps{},
+                            [&](auto op) { names.push_back(decltype(op)::name); });
     CHECK(names.size() >= 57);
     for (const std::string_view name : names) {
         CAPTURE(name);

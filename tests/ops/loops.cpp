@@ -66,6 +66,26 @@ TEST_CASE("views of views send gradients to the right elements") {
     }
 }
 
+TEST_CASE("a statement that keeps its costly result has the gradient of one that does not") {
+    // Around the least and the most that are kept, with a tail, and in both orders of the axes.
+    const std::int64_t rows = GENERATE(31, 33, 1985, 1987);
+    const bool transposed = GENERATE(false, true);
+    const Part leaf(wave(1, transposed ? xg::Shape{33, rows} : xg::Shape{rows, 33}));
+    const Part x = transposed ? xg::transpose(leaf) : leaf;
+    const Part k(wave(2, {33}));
+    const xg::Tensor<double> slope = 1 - xg::square(xg::tanh(x.value() * k.value()));
+    const auto expect = [&](const Part& y, const xg::Tensor<double>& weights) {
+        const auto [by_x, by_k] = xg::grad(xg::sum(y * weights), x, k);
+        CHECK(xg::allclose(by_x, weights * slope * k.value(), 1e-12, 1e-12));
+        CHECK(xg::allclose(by_k, xg::sum(weights * slope * x.value(), 0), 1e-12, 1e-12));
+    };
+    const Part y = xg::tanh(x * k);
+    xg::Tensor<double> copy = y.value();
+    copy *= 0;  // which must not reach what the node has kept
+    expect(y, wave(3, {rows, 33}));
+    expect(xg::sum(xg::tanh(x * k), 1, xg::keep_dims), wave(4, {rows, 1}));
+}
+
 TEST_CASE("loops over the elements of views") {
     constexpr std::int64_t n = 300;
     const Part x(xg::ones<double>({n, 2}));

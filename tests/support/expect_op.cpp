@@ -109,7 +109,7 @@ typename Mixes<T>::value_type reloaded(const typename Mixes<T>::value_type& op,
     }
     const xg::Parameters<T> none;
     // trace_function itself takes a number of inputs that is fixed at compile time.
-    xg::detail::Graph graph = xg::detail::trace_graph<T, xg::Cpu>(
+    const auto graph = xg::detail::trace_graph<T, xg::Cpu>(
         [&](std::span<xg::detail::Handle> handles) {
             std::vector<xg::Var<T>> operands(handles.size());
             std::transform(handles.begin(), handles.end(), operands.begin(),
@@ -117,8 +117,7 @@ typename Mixes<T>::value_type reloaded(const typename Mixes<T>::value_type& op,
             return xg::detail::handle_of(op(operands));
         },
         none, arguments);
-    const auto traced = xg::detail::Access::make<xg::Function<T>>(
-        std::make_shared<xg::detail::Graph>(std::move(graph)), none);
+    const auto traced = xg::detail::Access::make<xg::Function<T>>(graph, none);
     return [loaded = xg::Function<T>::load(traced.to_bytes(), own_ops<T>())](
                const std::vector<xg::Var<T>>& operands) {
         std::vector<typename xg::Function<T>::Named> named;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <xgrad/core/device.hpp>
-#include <xgrad/core/device_memory.hpp>
 #include <xgrad/core/layout.hpp>
 #include <xgrad/core/pooled.hpp>
 
@@ -73,11 +72,9 @@ inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef allocate(std::string_view op, const Shape& shape,
                                     pool::Lifetime lifetime = pool::Lifetime::passing) {
-    static_assert(std::same_as<Device, Cpu> || IsCuda<Device>,
-                  "the device must be xg::Cpu or xg::Cuda");
     const auto size = static_cast<std::size_t>(shape.empty() ? 1 : checked_size(op, shape));
     const std::size_t bytes =
-        array_header_bytes + (IsCuda<Device> ? sizeof(Array::Release) : size * sizeof(T));
+        array_header_bytes + (IsCpu<Device> ? size * sizeof(T) : sizeof(Array::Release));
     auto* block = static_cast<std::byte*>(pool::allocate(bytes, lifetime));
     ArrayRef array = ArrayRef::adopt(new (block) Array{{},
                                                        dtype_of<T>,
@@ -92,9 +89,9 @@ template <Element T, class Device>
     if (!shape.empty()) {
         array->layout.make_dense(shape);
     }
-    if constexpr (IsCuda<Device>) {
-        array->memory = cuda::allocate(size * sizeof(T));
-        array->device_release() = cuda::release;
+    if constexpr (!IsCpu<Device>) {
+        array->memory = DeviceMemory<Device>::allocate(size * sizeof(T));
+        array->device_release() = DeviceMemory<Device>::release;
         array->residence = Residence::device;
     }
     return array;

@@ -52,14 +52,19 @@
 #define XGRAD_QUOTE_TOKEN(x) #x
 #define XGRAD_QUOTE(x) XGRAD_QUOTE_TOKEN(x)
 
-// What does not depend on a host's types can be compiled once, into xgrad::runtime. Hosts that link
-// it then only declare each such instance. Each `part` is one of its files.
+// What does not depend on a host's types can be compiled once, into xgrad::runtime. A host that
+// links it skips the headers that only define such things, unless it needs them for the Cuda tag.
+#if !defined(XGRAD_DEFINITIONS) && (!defined(XGRAD_RUNTIME) || defined(XGRAD_HAS_CUDA))
+#define XGRAD_DEFINITIONS
+#endif
+
+// In the runtime's file for `part` these instantiate, and in its hosts they only declare.
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are templates
 #ifdef XGRAD_RUNTIME
 #define XGRAD_COMPILED_ONCE(part, ...) XGRAD_IN_##part decltype(__VA_ARGS__) __VA_ARGS__;
-#define XGRAD_OP_COMPILED_ONCE(Op)     \
-    XGRAD_IN_OPS class Op<float, Cpu>; \
-    XGRAD_IN_OPS class Op<double, Cpu>;
+#define XGRAD_CLASS_COMPILED_ONCE(part, Class, ...)                     \
+    XGRAD_IN_##part class Class<float, Cpu __VA_OPT__(, ) __VA_ARGS__>; \
+    XGRAD_IN_##part class Class<double, Cpu __VA_OPT__(, ) __VA_ARGS__>;
 #ifndef XGRAD_IN_ENGINE
 #define XGRAD_IN_ENGINE extern template
 #endif
@@ -74,7 +79,7 @@
 #endif
 #else
 #define XGRAD_COMPILED_ONCE(part, ...)
-#define XGRAD_OP_COMPILED_ONCE(Op)
+#define XGRAD_CLASS_COMPILED_ONCE(part, Class, ...)
 #endif
 
 /// For a function template of an element type and a device.

@@ -1,4 +1,4 @@
-// The device tags, and the element types that arrays can have.
+// The default device, and the element types that arrays can have.
 #pragma once
 
 #include <concepts>
@@ -10,9 +10,6 @@ namespace xg {
 /// Arrays in host memory, computed on by SIMD loops and BLAS. The default device.
 struct Cpu {};
 
-/// Arrays on an NVIDIA GPU, for programs that link xgrad::cuda.
-struct Cuda {};
-
 namespace detail {
 
 template <class T>
@@ -22,7 +19,7 @@ template <class T>
 concept Element = Real<T> || std::same_as<T, std::int64_t>;
 
 template <class Device>
-concept IsCuda = std::same_as<Device, Cuda>;
+concept IsCpu = std::same_as<Device, Cpu>;
 
 enum class Dtype : std::uint8_t { float32, float64, int64 };
 
@@ -43,11 +40,23 @@ auto with_type(Dtype dtype, F f) {
                                      : f(std::int64_t{0});
 }
 
+/// The same for a type that is known to be float or double.
+template <class F>
+auto with_real(Dtype dtype, F f) {
+    return dtype == Dtype::float32 ? f(0.0F) : f(0.0);
+}
+
 template <class T>
 concept Arithmetic = std::is_arithmetic_v<std::remove_cvref_t<T>>;
 
 template <class...>
 inline constexpr bool never = false;
+
+/// How arrays reach the memory of a device other than the CPU. Its back end specialises this.
+template <class Device>
+struct DeviceMemory {
+    static_assert(never<Device>, "the device must be xg::Cpu or xg::Cuda");
+};
 
 }  // namespace detail
 }  // namespace xg

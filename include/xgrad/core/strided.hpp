@@ -185,8 +185,8 @@ template <Element T>
 
 template <class Device, Element T>
 void fill_on(T* to, Index count, T value) {
-    if constexpr (IsCuda<Device>) {
-        cuda::Memory<T>::fill(to, count, value);
+    if constexpr (!IsCpu<Device>) {
+        DeviceMemory<Device>::template Elements<T>::fill(to, count, value);
     } else {
         fill(to, count, value);
     }
@@ -195,8 +195,9 @@ void fill_on(T* to, Index count, T value) {
 /// Copies an array's elements in row-major order.
 template <Element T, class Device = Cpu>
 void copy_out(const T* data, const Layout& layout, T* to) {
-    if constexpr (IsCuda<Device>) {
-        cuda::Memory<T>::move(data, layout, to, dense_layout(layout.shape), false);
+    if constexpr (!IsCpu<Device>) {
+        DeviceMemory<Device>::template Elements<T>::move(data, layout, to,
+                                                         dense_layout(layout.shape), false);
     } else if (layout.dense) {
         std::copy_n(data, layout.size, to);
     } else {
@@ -207,7 +208,7 @@ void copy_out(const T* data, const Layout& layout, T* to) {
 /// A row-major copy that nobody else holds. Offsets stay on the host, whatever the device.
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef clone(const Array& array) {
-    if constexpr (IsCuda<Device>) {
+    if constexpr (!IsCpu<Device>) {
         if (array.residence != Residence::device) {
             return clone<T, Cpu>(array);
         }
@@ -248,11 +249,11 @@ template <Element T, class Device>
 /// The array itself if it is in host memory, else a copy that is, which waits for the device.
 template <Element T, class Device>
 ArrayRef on_host(Array& array) {
-    if constexpr (IsCuda<Device>) {
+    if constexpr (!IsCpu<Device>) {
         if (array.residence == Residence::device) {
             ArrayRef copy = allocate<T, Cpu>("to", array.shape());
-            cuda::download(copy->memory, contiguous<T, Cuda>(array)->memory,
-                           static_cast<std::size_t>(array.size()) * sizeof(T));
+            DeviceMemory<Device>::download(copy->memory, contiguous<T, Device>(array)->memory,
+                                           static_cast<std::size_t>(array.size()) * sizeof(T));
             return copy;
         }
     }
@@ -262,11 +263,11 @@ ArrayRef on_host(Array& array) {
 /// The array itself if it is on the device, else a copy that is.
 template <Element T, class Device>
 ArrayRef on_device(Array& array) {
-    if constexpr (IsCuda<Device>) {
+    if constexpr (!IsCpu<Device>) {
         if (array.residence != Residence::device) {
-            ArrayRef copy = allocate<T, Cuda>("to", array.shape());
-            cuda::upload(copy->memory, contiguous<T, Cpu>(array)->memory,
-                         static_cast<std::size_t>(array.size()) * sizeof(T));
+            ArrayRef copy = allocate<T, Device>("to", array.shape());
+            DeviceMemory<Device>::upload(copy->memory, contiguous<T, Cpu>(array)->memory,
+                                         static_cast<std::size_t>(array.size()) * sizeof(T));
             return copy;
         }
     }

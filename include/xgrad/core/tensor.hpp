@@ -208,7 +208,7 @@ public:
 
     /// The elements in row-major order, unshared first. Valid until this is next copied or used.
     std::span<T> mutable_data() & {
-        static_assert(!detail::IsCuda<Device>,
+        static_assert(detail::IsCpu<Device>,
                       "set and mutable_data need host memory: use x.to<xg::Cpu>()");
         detail::require_untraced("mutable_data", array());
         if (!array().writable()) {
@@ -247,9 +247,9 @@ private:
     T read(std::string_view op, detail::Index offset) const {
         detail::require_untraced(op, array());
         const T* element = array().template data<T>() + offset;
-        if constexpr (detail::IsCuda<Device>) {
+        if constexpr (!detail::IsCpu<Device>) {
             T value{};
-            detail::cuda::download(&value, element, sizeof(T));
+            detail::DeviceMemory<Device>::download(&value, element, sizeof(T));
             return value;
         } else {
             return *element;

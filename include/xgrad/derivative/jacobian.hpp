@@ -25,13 +25,7 @@ Tensor<T, Device> all_products(std::string_view op, Pullback<T, Device>& times, 
 
 /// What turns the input's tangents into the output's. The partials are computed once for all.
 template <class T, class Device>
-Pullback<T, Device> pushforward(const Recording<T, Device>& call) {
-    Transpose<Device> transpose(call.op(), call.output(), call.input().node.get(),
-                                RunMode::value_only);
-    return {call.op(), std::move(transpose.gradient), std::move(transpose.u)};
-}
-
-XGRAD_REALS_COMPILED_ONCE(DERIVATIVE, pushforward)
+Pullback<T, Device> pushforward(const Recording<T, Device>& call);
 
 /// The gradient of a scalar, with its graph.
 template <class T, class Device>

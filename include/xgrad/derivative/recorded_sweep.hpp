@@ -48,12 +48,9 @@ private:
     RecordedSweep(std::string_view op, Node& root, const Goal& goal, RunMode mode)
         : Plan(op, root, goal), op_(op), mode_(mode), terms_(entries.size()) {}
 
-    bool needs(std::size_t position) const { return input(running_, position) != none; }
-
     void give(std::size_t position, Handle term) {
-        const std::uint32_t entry = input(running_, position);
-        if (entry != none && term.value) {
-            give(entries[entry].is_view ? place_of_view(entry) : Place{entry}, std::move(term));
+        if (needs(position) && term.value) {
+            give(locate(position), std::move(term));
         }
     }
 
@@ -66,9 +63,8 @@ private:
         PoolVector<Addend>& terms = terms_[entry];
         if (terms.size() > 1 || (!terms.empty() && terms[0].place != nullptr)) {
             const Shape& shape = entries[entry].node->shape;
-            const bool in_double = terms[0].value.value->dtype == Dtype::float64;
-            terms = {
-                {in_double ? add_up<double>(terms, shape) : add_up<float>(terms, shape), nullptr}};
+            const auto sum = [&]<class T>(T /*type*/) { return add_up<T>(terms, shape); };
+            terms = {{with_real(terms[0].value.value->dtype, sum), nullptr}};
         }
         return terms.empty() ? Handle{} : terms[0].value;
     }
@@ -91,11 +87,7 @@ private:
     void visit(std::uint32_t entry) {
         running_ = entry;
         Node& node = *entries[entry].node;
-        bool leads_on = false;
-        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-            leads_on = leads_on || needs(i);
-        }
-        Handle gradient = leads_on ? total(entry) : Handle{};
+        Handle gradient = leads_on() ? total(entry) : Handle{};
         if (!entries[entry].wanted) {
             terms_[entry] = {};
         }
@@ -223,7 +215,6 @@ private:
     std::string_view op_;
     RunMode mode_;
     PoolVector<PoolVector<Addend>> terms_;
-    std::uint32_t running_ = 0;
 };
 
 }}  // namespace xg::detail::XGRAD_ISA

@@ -98,15 +98,11 @@ private:
         }
     }
 
-    static V folded(const V& x, const Shape& kept, const Reducer<T>& reducer = sum_reducer<T>) {
-        return wrap<V>(reduced_to<T, Device>(handle_of(x), kept, reducer));
-    }
-
     static V share_of_extreme(const V& x, const Shape& kept, const Reducer<T>& reducer) {
-        const V wins = formula(
-            [](auto a, auto most) { return math::where(a == most || math::isnan(a), 1, 0); }, x,
-            folded(x, kept, reducer));
-        return formula([](auto won, auto ties) { return won / ties; }, wins, folded(wins, kept));
+        const V wins = formula([](auto a, auto most) { return IsExtreme::value(a, most); }, x,
+                               reduced_to(x, kept, reducer));
+        return formula([](auto won, auto ties) { return won / ties; }, wins,
+                       reduced_to(wins, kept));
     }
 
     /// The factors that are not 0 are divided out. Those that are 0 still have derivatives, so the
@@ -119,7 +115,7 @@ private:
                 a != 0, 0,
                 math::where(n == 0, 1, a * math::where(n == 1, 1, a * math::where(n == 2, 1, a))));
         };
-        const auto sum = [&](int n) { return folded(formula(power, x, n), kept); };
+        const auto sum = [&](int n) { return reduced_to(formula(power, x, n), kept); };
         const auto others = [](auto a, auto nonzero, auto product, auto zeros, auto p1, auto p2,
                                auto p3) {
             using N = decltype(a);
@@ -135,8 +131,8 @@ private:
             return chained(product / nonzero,
                            math::where(n == 0, 1, math::where(n == 1, s1, several)));
         };
-        return formula(others, x, rest, folded(rest, kept, reducer), detach(sum(0)), sum(1), sum(2),
-                       sum(3));
+        return formula(others, x, rest, reduced_to(rest, kept, reducer), detach(sum(0)), sum(1),
+                       sum(2), sum(3));
     }
 
     const StatementNode<T, Device>& node_;

@@ -21,8 +21,8 @@ struct Frame {
     T* gradients[operands];
     T numbers[operands];
     N values[nodes];
-    N (*strip)[strip_packs];  // for each costly node
     // NOLINTEND(modernize-avoid-c-arrays)
+    T* strip;        // `strip_packs` packs for each costly node
     Index position;  // in the strip
     Index at;
 
@@ -44,9 +44,9 @@ struct Frame {
     }
 
     template <std::size_t node>
-    N& kept() const {
+    T* kept() const {
         constexpr int row = std::popcount(costly & ((std::uint64_t{1} << node) - 1));
-        return strip[row][position];
+        return strip + (row * strip_packs + position) * N::width;
     }
 
     /// Starts loading what the next tile will touch, while the core is busy with arithmetic.
@@ -66,6 +66,10 @@ struct Frame {
 
 template <class Tree, class N>
 using FrameOf = Frame<N, Tree::operands, Tree::operands + Tree::ops, Tree::costly>;
+
+template <class Tree>
+inline constexpr bool can_recall =
+    Tree::costly == std::uint64_t{1} << (Tree::operands + Tree::ops - 1);
 
 template <class Tree, class N, class T>
 [[gnu::flatten]] void forward_loop(const Loops<T>& /*self*/, const T* const* operands, T* value,
@@ -90,7 +94,7 @@ void backward_step(Frame& frame, const T* adjoint, T* value) {
 }
 
 template <class Tree, class N, class T>
-[[gnu::flatten, gnu::nonnull(3)]] void backward_loop(const Loops<T>& /*self*/,
+[[gnu::flatten, gnu::nonnull(3)]] void backward_loop([[maybe_unused]] const Loops<T>& self,
                                                      const T* const* operands, T* const* gradients,
                                                      const T* adjoint, T* value, Index count) {
     FrameOf<Tree, N> frame;
@@ -103,11 +107,13 @@ template <class Tree, class N, class T>
     } else {
         // From the operands through a costly op to the gradients is one chain of dependent steps,
         // too long for the core to overlap with the next pack's. So a strip's costly ops go first.
-        N strip[std::popcount(Tree::costly)][strip_packs];  // NOLINT(modernize-avoid-c-arrays)
-        frame.strip = strip;
+        // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+        alignas(N) T strip[std::popcount(Tree::costly) * strip_packs * N::width];
+        const bool recalls = can_recall<Tree> && self.recalls;
         for (Index begin = 0; begin < count; begin += strip_packs * N::width) {
             const Index end = std::min(count, begin + strip_packs * N::width);
-            for (frame.at = begin, frame.position = 0; frame.at < end;
+            frame.strip = recalls ? const_cast<T*>(operands[Tree::operands]) + begin : strip;
+            for (frame.at = recalls ? end : begin, frame.position = 0; frame.at < end;
                  frame.at += N::width, ++frame.position) {
                 frame.template prefetch<Tree::numbers, Tree::variables>(
                     std::make_index_sequence<Tree::operands>{});
@@ -129,6 +135,7 @@ constexpr Loops<T> loops_of(const Code* code) {
                    Tree::variables,          nullptr, code};
     loops.cost = Tree::cost;
     loops.copies = Tree::ops == 0;
+    loops.can_recall = can_recall<Tree>;
     if constexpr (Tree::variables != 0) {
         loops.backward = backward_loop<Tree, N, T>;
     }

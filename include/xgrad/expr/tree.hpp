@@ -85,12 +85,12 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
         (Children::template eval<operand + operands_before<i>, node + nodes_before<i>, how>(frame),
          ...);
         if constexpr (is_costly && how == Costly::recall) {
-            frame.values[self] = frame.template kept<self>();
+            frame.values[self] = N::load(frame.template kept<self>());
         } else {
             frame.values[self] = N(Op::value(N(frame.values[node + nodes_before<i + 1> - 1])...));
         }
         if constexpr (is_costly && how == Costly::keep) {
-            frame.template kept<self>() = frame.values[self];
+            frame.values[self].store(frame.template kept<self>());
         }
     }
 

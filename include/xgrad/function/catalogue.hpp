@@ -1,42 +1,77 @@
-// Every built-in elementwise op, for code that has only its name. What such code needs of an op is
-// compiled in the programs that look it up, and in no others.
+// Every built-in op, for code that has only its name. What such code needs of an op is compiled in
+// the programs that look it up, and in no others.
 #pragma once
 
+#include <xgrad/function/registry.hpp>
+#include <xgrad/nn/losses.hpp>
 #include <xgrad/ops/activation.hpp>
-#include <xgrad/ops/arithmetic.hpp>
 #include <xgrad/ops/comparison.hpp>
 #include <xgrad/ops/exponential.hpp>
+#include <xgrad/ops/index.hpp>
+#include <xgrad/ops/join.hpp>
+#include <xgrad/ops/matrix.hpp>
 #include <xgrad/ops/piecewise.hpp>
+#include <xgrad/ops/product.hpp>
 #include <xgrad/ops/reduce.hpp>
-#include <xgrad/ops/trigonometric.hpp>
+#include <xgrad/ops/scan.hpp>
+#include <xgrad/seq/gru.hpp>
+#include <xgrad/seq/moves.hpp>
+#include <xgrad/seq/segments.hpp>
 
-namespace xg::detail::ops { inline namespace XGRAD_ISA {
+namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <std::size_t arity, class... Ops, class F>
-void visit_each(F f) {
-    (f.template operator()<Ops, arity>(), ...);
+using ElementwiseOps =
+    List<ops::Primitives, ops::ArithmeticOps, ops::Comparisons, ops::PiecewiseOps,
+         ops::ExponentialOps, ops::Activations, ops::ReductionParts>;
+
+using ArrayOps = List<IndexingOps, JoiningOps, Scans, Products, TriangleOps, FactoringOps, Losses,
+                      MovingOps, SegmentOps, Recurrences>;
+
+/// Calls `f(op)` for each op of a list and of the lists within it.
+template <class Op, class F>
+void for_each_op(Op op, F f) {
+    f(op);
 }
 
-/// Calls `f<Op, arity>()` for each op.
-template <class F>
-void for_each_op(F f) {
-    visit_each<1, Abs, Acos, Asin, Atan, Cos, Cosh, Erf, Erfc, Exp, Expm1, FiniteOrZero, Floor,
-               Gelu, Isfinite, Isnan, Lgamma, Log, Log1p, LogicalNot, Negate, NormRoot, Relu, Rsqrt,
-               Sigmoid, Sign, Silu, Sin, Sinh, Softplus, Sqrt, Square, Tan, Tanh>(f);
-    visit_each<2, Add, Atan2, BceWithLogits, Divide, Equal, Greater, GreaterEqual, Hypot, LeakyRelu,
-               Less, LessEqual, Logaddexp, LogicalAnd, LogicalOr, Maximum, Minimum, Multiply, Pow,
-               ShiftedExp, ShiftedLog, Subtract, Xlogy>(f);
-    visit_each<3, Clip, Where>(f);
+template <class... Entries, class F>
+void for_each_op(List<Entries...> /*list*/, F f) {
+    (for_each_op(Entries{}, f), ...);
 }
 
-/// The pointer that `f<Op, arity>()` gives for the op of this name, or null if there is none.
-template <class F>
-auto look_up(std::string_view name, F f) {
-    decltype(f.template operator()<Abs, 1>()) found = nullptr;
-    for_each_op([&]<class Op, std::size_t arity>() {
-        found = Op::name == name ? f.template operator()<Op, arity>() : found;
+/// Null if there is none.
+template <class T>
+const OpInfo* find_elementwise(std::string_view name) {
+    const OpInfo* found = nullptr;
+    for_each_op(ElementwiseOps{}, [&]<class Op>(Op /*op*/) {
+        found = Op::name == name ? op_info<T, Op, arity_of<Op>()> : found;
     });
     return found;
 }
 
-}}  // namespace xg::detail::ops::XGRAD_ISA
+template <class T, class Device, template <class, class> class Kind, Takes takes>
+std::shared_ptr<const Op<T, Device>> load_op(ArrayOp<Kind, takes> /*op*/, const SavedOp& saved) {
+    if constexpr (takes != Takes::any && Real<T> == (takes == Takes::indices)) {
+        return nullptr;
+    } else if constexpr (takes == Takes::reals_on_cpu && IsCuda<Device>) {
+        if (Kind<T, Cpu>::load(saved)) {
+            refuse_on_cuda(saved.name);
+        }
+        return nullptr;
+    } else {
+        return Kind<T, Device>::load(saved);
+    }
+}
+
+/// Null if there is none.
+template <class T, class Device>
+std::shared_ptr<const Op<T, Device>> find_array_op(const SavedOp& saved) {
+    std::shared_ptr<const Op<T, Device>> found;
+    for_each_op(ArrayOps{}, [&](auto op) {
+        if (!found) {
+            found = load_op<T, Device>(op, saved);
+        }
+    });
+    return found;
+}
+
+}}  // namespace xg::detail::XGRAD_ISA

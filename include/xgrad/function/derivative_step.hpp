@@ -47,9 +47,9 @@ public:
             return x;
         }
         for (int twice = 0; twice < 2; ++twice) {  // the identity, as a tracer can follow it
-            x = x.value->dtype == Dtype::float64
-                    ? view_of<double, Device>("transpose", {}, std::move(x), reverse_layout)
-                    : view_of<float, Device>("transpose", {}, std::move(x), reverse_layout);
+            x = with_real(x.value->dtype, [&]<class T>(T /*type*/) {
+                return view_of<T, Device>("transpose", {}, std::move(x), reverse_layout);
+            });
         }
         return x;
     }

@@ -3,6 +3,7 @@
 
 #include <xgrad/function/rebuild.hpp>
 #include <xgrad/io/parameters.hpp>
+#include <xgrad/io/safetensors_format.hpp>
 #include <xgrad/io/state_json.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -219,7 +220,7 @@ std::pair<Graph, Parameters<T, Device>> read_function(Bytes bytes,
                                                       const UserOps<Device>& user_ops) {
     TensorTable table{std::move(bytes)};
     return table.bytes.naming_errors([&] {
-        table.template parse<JsonFor<T>>();
+        read_header<JsonFor<T>>(table);
         FunctionReader<T, Device> file(table, user_ops);
         return std::pair(std::move(file.graph), std::move(file.parameters));
     });
@@ -230,8 +231,5 @@ void write_function(const Sink& sink, const Graph& graph, const Parameters<T, De
                     const Metadata& metadata) {
     write_safetensors<JsonFor<T>>(sink, function_contents(graph, parameters, metadata));
 }
-
-XGRAD_REALS_COMPILED_ONCE(FUNCTION, read_function)
-XGRAD_REALS_COMPILED_ONCE(FUNCTION, write_function)
 
 }}  // namespace xg::detail::XGRAD_ISA

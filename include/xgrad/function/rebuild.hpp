@@ -1,31 +1,15 @@
 // Giving a step that was read from a file its action: every built-in op by name, and a user's.
 #pragma once
 
-#include <xgrad/derivative/create_graph.hpp>
+#include <xgrad/derivative/derive.hpp>
 #include <xgrad/function/catalogue.hpp>
 #include <xgrad/function/derivative_step.hpp>
 #include <xgrad/function/op_step.hpp>
 #include <xgrad/function/registry.hpp>
 #include <xgrad/function/statement_step.hpp>
 #include <xgrad/function/unary_steps.hpp>
-#include <xgrad/nn/losses.hpp>
-#include <xgrad/ops/activation.hpp>
-#include <xgrad/ops/comparison.hpp>
-#include <xgrad/ops/exponential.hpp>
-#include <xgrad/ops/matrix.hpp>
-#include <xgrad/ops/piecewise.hpp>
-#include <xgrad/ops/product.hpp>
-#include <xgrad/ops/trigonometric.hpp>
-#include <xgrad/seq/gru.hpp>
-#include <xgrad/seq/moves.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
-
-/// The built-in elementwise op of a name, or null.
-template <class T>
-const OpInfo* find_elementwise(std::string_view name) {
-    return ops::look_up(name, []<class Op, std::size_t arity>() { return op_info<T, Op, arity>; });
-}
 
 /// The entry for a user's op, whose name starts with `custom_prefix`.
 template <class T, class Table>
@@ -95,114 +79,6 @@ Recipe<T> read_recipe(const State& state, const UserOps<Device>& user_ops) {
     return recipe;
 }
 
-/// Finds the built-in array op that a step names.
-template <class T, class Device>
-class ArrayOpFinder {
-public:
-    using Found = std::shared_ptr<const Op<T, Device>>;
-
-    /// `inputs` has an x for each input of type T, and an i for each that is Indices.
-    ArrayOpFinder(const Step& step, const std::string& inputs) : step_(step), inputs_(inputs) {}
-
-    /// Null if there is none.
-    Found find() const {
-        if (Found op = find_moving()) {
-            return op;
-        }
-        if constexpr (Real<T>) {
-            return step_.op.starts_with("gru") ? find_gru() : find_computing();
-        } else {
-            return is("seq.take_offsets", "ii") ? std::make_shared<TakeOffsets<Device>>() : nullptr;
-        }
-    }
-
-private:
-    bool is(std::string_view op, std::string signature, std::size_t most_outputs = 1) const {
-        if constexpr (!Real<T>) {
-            std::replace(signature.begin(), signature.end(), 'x', 'i');
-        }
-        if (step_.op == op && (inputs_ != signature || step_.outputs > most_outputs)) {
-            fail<FormatError>({op, " has the wrong number or types of inputs or outputs"});
-        }
-        return step_.op == op;
-    }
-
-    Index integer(const char* name) const { return step_.state.get<Index>(name); }
-    bool flag(const char* name) const { return step_.state.get<bool>(name); }
-
-    template <template <class, class> class Kind, class... Settings>
-    static Found make(Settings... settings) {
-        return std::make_shared<Kind<T, Device>>(settings...);
-    }
-
-    /// The ops that take Indices too.
-    Found find_moving() const {
-        const std::string all(inputs_.size(), 'x');
-        return is("concat", all) || is("stack", all)
-                   ? make<Join>(integer("axis"), step_.op == "stack")
-               : is("with_slice", "xx")
-                   ? make<WithSlice>(integer("axis"), integer("begin"), integer("end"))
-               : is("take", "xi")        ? make<Take>(integer("axis"))
-               : is("index_add", "xix")  ? make<IndexAdd>(integer("axis"))
-               : is("seq.first", "xi")   ? make<PickRows>(Pick::first)
-               : is("seq.last", "xi")    ? make<PickRows>(Pick::last)
-               : is("seq.reverse", "xi") ? make<PickRows>(Pick::reverse)
-               : is("seq.expand", "xii") ? make<Expand>()
-               : is("seq.pad", "xiix")   ? make<Pad>()
-               : is("seq.unpad", "xii")  ? make<Unpad>()
-               : is("seq.take", "xiii")  ? make<TakeRows>()
-                                         : nullptr;
-    }
-
-    Found find_computing() const {
-        return is("matmul", "xx")                                ? make<Product>(false)
-               : is("linear", inputs_.size() > 2 ? "xxx" : "xx") ? make<Product>(true)
-               : is("cumsum", "x")                               ? make<Cumsum>(integer("axis"))
-               : is("cross_entropy", "xi")                       ? make<CrossEntropy>()
-               : is("seq.sum", "xi")                             ? make<SegmentSum>(false)
-               : is("seq.mean", "xi")                            ? make<SegmentSum>(true)
-               : is("seq.max", "xi")                             ? make<SegmentMax>()
-                                                                 : find_matrix();
-    }
-
-    Found find_matrix() const {
-        if constexpr (IsCuda<Device>) {
-            for (const char* op :
-                 {"diag", "tril", "inv", "solve", "solve_triangular", "logdet", "cholesky"}) {
-                if (step_.op == op) {
-                    refuse_on_cuda(op);
-                }
-            }
-            return nullptr;
-        } else {
-            return is("diag", "x")     ? make<Diag>()
-                   : is("tril", "x")   ? make<Tril>(integer("diagonal"))
-                   : is("inv", "x")    ? make<Solve>(SolveForm{.inverts = true})
-                   : is("solve", "xx") ? make<Solve>(SolveForm{})
-                   : is("solve_triangular", "xx")
-                       ? make<Solve>(SolveForm{false, true, flag("lower"), flag("transpose")})
-                   : is("logdet", "x")   ? make<Logdet>()
-                   : is("cholesky", "x") ? make<Cholesky>()
-                                         : nullptr;
-        }
-    }
-
-    Found find_gru() const {
-        if (step_.op != "gru" && step_.op != "gru_reset_after") {
-            return nullptr;
-        }
-        const GruForm form{step_.op != "gru", flag("h0"), inputs_.ends_with('i'), flag("reversed"),
-                           step_.outputs > 1};
-        const std::size_t arrays = 4 + (form.reset_after ? 1 : 0) + (form.has_h0 ? 1 : 0);
-        return is(step_.op, std::string(arrays, 'x') + (form.ragged ? "i" : ""), 2)
-                   ? make<GruOp>(form)
-                   : nullptr;
-    }
-
-    const Step& step_;
-    const std::string& inputs_;
-};
-
 template <class T, class Device>
 std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string& inputs,
                                              const UserOps<Device>& user_ops) {
@@ -228,7 +104,8 @@ std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string
             return std::make_shared<OpAction<T, Device>>(std::move(op));
         }
     }
-    if (auto op = ArrayOpFinder<T, Device>(step, inputs).find()) {
+    if (auto op =
+            find_array_op<T, Device>({step.op, step.state, step.dtype, inputs, step.outputs})) {
         return std::make_shared<OpAction<T, Device>>(std::move(op));
     }
     return std::make_shared<UnaryAction<Device>>(step);

@@ -17,13 +17,19 @@ ArrayRef unit_seed(std::string_view op, const Shape& root, const char* remedy) {
     return filled<T, Device>(op, root, 1);
 }
 
+/// A seed or a tangent for `like`, with its graph if it has one.
+template <class Like, class A>
+Handle checked_along(std::string_view op, std::string_view name, const Like& like, A&& along) {
+    using C = Common<Like, A>;
+    Handle handle = capture<typename C::T, typename C::Device>(std::forward<A>(along));
+    require_shape(op, name, like.shape(), handle.value->shape());
+    return handle;
+}
+
 template <class Root, class Seed>
 ArrayRef checked_seed(std::string_view op, const Root& root, Seed&& seed) {
-    using C = Common<Root, Seed>;
     const NoGrad guard;
-    ArrayRef array = capture<typename C::T, typename C::Device>(std::forward<Seed>(seed)).value;
-    require_shape(op, "seed", root.shape(), array->shape());
-    return array;
+    return checked_along(op, "seed", root, std::forward<Seed>(seed)).value;
 }
 
 inline void require_untraced_root(std::string_view op, const Handle& root) {

@@ -1,9 +1,41 @@
-// The bases of the library's own array ops.
+// The bases of the library's own array ops, and how they come back from a file.
 #pragma once
 
 #include <xgrad/graph/op.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
+
+/// A step of a saved Function. An op's static `load` makes the op of it, or null if it is another.
+struct SavedOp {
+    const std::string& name;
+    const State& state;
+    Dtype dtype;
+    std::string_view inputs;  // an x for each that is real, and an i for each that is Indices
+    std::size_t outputs;
+
+    /// Whether this is `op`. `FormatError` if so, but with other inputs than `signature`, in which
+    /// an x has the type of the outputs.
+    bool is(std::string_view op, std::string signature, std::size_t most_outputs = 1) const {
+        if (dtype == Dtype::int64) {
+            std::replace(signature.begin(), signature.end(), 'x', 'i');
+        }
+        if (name == op && (inputs != signature || outputs > most_outputs)) {
+            fail<FormatError>({op, " has the wrong number or types of inputs or outputs"});
+        }
+        return name == op;
+    }
+
+    template <class V = Index>
+    V get(const char* setting) const {
+        return state.get<V>(setting);
+    }
+};
+
+enum class Takes : std::uint8_t { reals, reals_on_cpu, indices, any };
+
+/// An array op in its header's `List`.
+template <template <class, class> class Kind, Takes takes = Takes::reals>
+struct ArrayOp {};
 
 /// Its backward reads no value unless it says so.
 template <class T, class Device>

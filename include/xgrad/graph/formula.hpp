@@ -8,6 +8,13 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 template <class T>
 inline constexpr Reducer<T> sum_reducer{"sum", &fold_of<Adding, T>};
 
+/// 1 for the elements that share the gradient of a maximum or minimum.
+struct IsExtreme {
+    static auto value(auto x, auto extreme) {
+        return math::where(x == extreme || math::isnan(x), 1, 0);
+    }
+};
+
 /// The reduction of a `loop` to a shape that broadcasts to it.
 template <class T>
 Reduce<T> reduce_to(const Reducer<T>& reducer, const Shape& loop, const Shape& shape) {
@@ -36,8 +43,9 @@ template <class T, class Device>
 }
 
 template <class T, class Device>
-Var<T, Device> sum_to(const Var<T, Device>& x, const Shape& shape) {
-    return wrap<Var<T, Device>>(reduced_to<T, Device>(handle_of(x), shape));
+Var<T, Device> reduced_to(const Var<T, Device>& x, const Shape& shape,
+                          const Reducer<T>& reducer = sum_reducer<T>) {
+    return wrap<Var<T, Device>>(reduced_to<T, Device>(handle_of(x), shape, reducer));
 }
 
 /// Runs and records `f(x, more...)`, where f is a lambda on numbers that captures nothing, and

@@ -20,7 +20,7 @@ public:
                 if (input == Plan::none || plan.entries[entry].is_view) {
                     continue;
                 }
-                input = plan.entries[input].is_view ? plan.place_of_view(input).entry : input;
+                input = plan.place_of(input).entry;
                 if (++users[input] == many) {
                     plan.entries[input].long_sum = true;
                     sums_.push_back({input, plan.entries[input].leaf_gradient});

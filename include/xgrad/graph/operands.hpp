@@ -183,15 +183,19 @@ public:
     ~Operands() = default;
 };
 
-/// Slots as the inputs of a pass.
+/// Slots, and perhaps one more array, as the inputs of a pass.
 template <class T>
 class Sources {
 public:
-    explicit Sources(std::span<const Slot> slots) : count_(slots.size()) {
+    explicit Sources(std::span<const Slot> slots, const Array* more = nullptr)
+        : count_(slots.size()) {
         for (std::size_t i = 0; i < count_; ++i) {
             numbers_[i] = static_cast<T>(slots[i].number);
             sources_[i] = slots[i].value != nullptr ? source_of<T>(*slots[i].value)
                                                     : Source<T>{&numbers_[i], &scalar_layout};
+        }
+        if (more != nullptr) {
+            sources_[count_++] = source_of<T>(*more);
         }
     }
     Sources(const Sources&) = delete;

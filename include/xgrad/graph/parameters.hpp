@@ -27,7 +27,7 @@ public:
     ~Parameters() = default;
 
     /// Leaves named by position: "0", "1", ...
-    Parameters(const std::vector<Var<T, Device>>& leaves) {
+    [[gnu::noinline]] Parameters(const std::vector<Var<T, Device>>& leaves) {
         for (const Var<T, Device>& leaf : leaves) {
             add(std::to_string(size()), leaf);
         }
@@ -35,7 +35,7 @@ public:
     Parameters(std::initializer_list<Var<T, Device>> leaves) : Parameters(std::vector(leaves)) {}
 
     /// Appends a leaf. `GraphError` if it is none, or if the name is taken.
-    void add(const std::string& name, const Var<T, Device>& leaf) {
+    [[gnu::noinline]] void add(const std::string& name, const Var<T, Device>& leaf) {
         require_free(name);
         if (!leaf.is_leaf()) {
             detail::fail<GraphError>({"Parameters: '", name, "' must be a leaf"});
@@ -46,7 +46,7 @@ public:
 
     /// Appends each of `others` as "prefix.name", or under its own name if the prefix is empty.
     /// If a name is taken, nothing is added.
-    void add(const std::string& prefix, Parameters others) {
+    [[gnu::noinline]] void add(const std::string& prefix, Parameters others) {
         for (Entry& entry : others.entries_) {
             entry.name.insert(0, prefix.empty() ? "" : prefix + ".");
             require_free(entry.name);
@@ -103,7 +103,7 @@ private:
     using Positions = std::map<Key, std::size_t, std::less<>>;
 
     /// Takes all of the entries, or throws and takes none.
-    void append(std::span<Entry> more) {
+    [[gnu::noinline]] void append(std::span<Entry> more) {
         const std::size_t room = std::bit_ceil(size() + more.size());
         entries_.reserve(room);
         parts_.reserve(room);
@@ -142,6 +142,8 @@ private:
     Positions<std::string> by_name_;
     Positions<const void*> by_leaf_;
 };
+
+XGRAD_CLASS_COMPILED_ONCE(ENGINE, Parameters)
 
 }}  // namespace xg::XGRAD_ISA
 

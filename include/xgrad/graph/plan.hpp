@@ -105,6 +105,26 @@ public:
         return table_[probe(node)];
     }
 
+    /// Where the users of an entry add its gradient.
+    Place place_of(std::uint32_t entry) const {
+        return entries[entry].is_view ? place_of_view(entry) : Place{entry};
+    }
+
+    /// Whether an input of the running node needs its gradient.
+    bool needs(std::size_t position) const { return input(running_, position) != none; }
+
+protected:
+    /// Whether any input of the running node does.
+    bool leads_on() const {
+        const std::uint32_t* const edges = edges_of(running_);
+        return std::any_of(edges, edges + entries[running_].node->inputs.size(),
+                           [](std::uint32_t edge) { return edge != none; });
+    }
+
+    Place locate(std::size_t position) const { return place_of(input(running_, position)); }
+
+    std::uint32_t running_ = 0;
+
 private:
     struct Placement {
         std::uint32_t entry;

@@ -181,12 +181,13 @@ private:
     Handle compute_and_record() {
         const bool recorded = records(*kernels_, operands_, mode_);
         const bool defers = recorded && can_defer();
-        Handle result{reduce_ != nullptr ? reduce(defers) : map()};
+        ArrayRef mapped = recorded && !defers && is_worth_keeping() ? map() : ArrayRef();
+        Handle result{reduce_ != nullptr ? reduce(defers, mapped.get()) : mapped ? mapped : map()};
         if (modes().detecting && Backend<Device>::template has_nan<T>(*result.value)) {
             blame_nan();
         }
         if (recorded) {
-            result.node = record(result.value, defers);
+            result.node = record(result.value, defers, std::move(mapped));
             operands_.move_to(*result.node);
             for (Slot& slot : result.node->inputs) {
                 if (slot.value != nullptr && is_part_of_version(*slot.value)) {
@@ -211,6 +212,19 @@ private:
                 std::none_of(operands_.slots().begin(), operands_.slots().end(), borrows));
     }
 
+    /// Reading a result that is still in cache costs less than its last op does. It must not be
+    /// larger than every operand, so that keeping it at most doubles what the node holds.
+    bool is_worth_keeping() const {
+        constexpr Index least = 1024;
+        constexpr Index most = (Index{1} << 19) / sizeof(T);
+        const auto is_whole = [&](const Slot& slot) {
+            return slot.value != nullptr && slot.value->size() == size_;
+        };
+        return !IsCuda<Device> && kernels_->packs.can_recall && size_ >= least && size_ <= most &&
+               (reduce_ == nullptr || reduce_->reducer->vjp == nullptr) &&
+               std::any_of(operands_.slots().begin(), operands_.slots().end(), is_whole);
+    }
+
     ArrayRef map() const {
         const Shape& shape = operands_.shape();
         if (!IsCuda<Device> && shape.empty() && kernels_->scalar.forward != nullptr) {
@@ -224,26 +238,33 @@ private:
         return result;
     }
 
-    [[gnu::noinline]] ArrayRef reduce(bool deferred) const {
+    /// `mapped` is the elementwise result, if that is at hand.
+    [[gnu::noinline]] ArrayRef reduce(bool deferred, const Array* mapped) const {
         ArrayRef result = allocate<T, Device>(reduce_->reducer->name, reduce_->shape);
         if (!deferred) {
-            const Sources<T> sources(operands_.slots());
+            const Sources<T> sources(mapped != nullptr ? std::span<Slot>() : operands_.slots(),
+                                     mapped);
+            const Kernels<T>& body =
+                mapped != nullptr ? kernels_of<T, Operand<Kind::data>> : *kernels_;
             reduce_->template compute<Device>(
-                {&kernels_->packs, &operands_.shape(), size_, sources.all()}, *result);
+                {&body.packs, &operands_.shape(), size_, sources.all()}, *result);
         }
         return result;
     }
 
-    NodeRef record(const ArrayRef& value, bool deferred) const {
+    NodeRef record(const ArrayRef& value, bool deferred, ArrayRef mapped) const {
         const std::size_t count = operands_.slots().size();
         if (reduce_ == nullptr) {
-            return upcast(Node::make<StatementNode<T, Device>>(count, kernels_, operands_.shape()));
+            auto node = Node::make<StatementNode<T, Device>>(count, kernels_, operands_.shape());
+            node->mapped = std::move(mapped);
+            return upcast(std::move(node));
         }
         auto node =
             Node::make<ReductionNode<T, Device>>(count, kernels_, operands_.shape(), *reduce_);
         if (deferred || reduce_->reducer->vjp != nullptr) {
             node->result = value;
         }
+        node->mapped = std::move(mapped);
         node->pending.store(deferred, std::memory_order_relaxed);
         return upcast(std::move(node));
     }

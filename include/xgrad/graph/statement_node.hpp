@@ -1,4 +1,5 @@
-// The graph nodes of fused statements. They keep operands only, and recompute the rest.
+// The graph nodes of fused statements. They keep operands and recompute the rest, unless a costly
+// result is small enough to keep too.
 #pragma once
 
 #include <xgrad/expr/anomaly.hpp>
@@ -7,6 +8,7 @@
 #include <xgrad/graph/sweep.hpp>
 
 #include <mutex>
+#include <optional>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
@@ -82,6 +84,9 @@ private:
 template <class T, class Device>
 class StatementNode : public Node {
 public:
+    /// The elementwise result, if backward is to read it and not compute it again.
+    ArrayRef mapped;
+
     StatementNode(KernelsRef<T> kernels, const Shape& result)
         : Node(Role::computed, result), kernels_(std::move(kernels)) {}
 
@@ -103,6 +108,11 @@ public:
         Node::blame_nan(gradient);
     }
 
+    void free() override {
+        mapped = {};
+        Node::free();
+    }
+
     const Kernels<T>& kernels() const { return *kernels_; }
 
     /// Shares the ownership of what its code has derived.
@@ -111,14 +121,18 @@ public:
     /// Sets up the backward pass over `loop`, and has `run` run it.
     template <class Run>
     void backward_pass(Sweep& sweep, const Shape& loop, const Source<T>& adjoint, Run run) const {
-        const Sources<T> sources(inputs);
+        const Sources<T> sources(inputs, mapped.get());
+        std::optional<Loops<T>> recalling;
+        if (mapped) {
+            recalling.emplace(kernels_->packs).recalls = true;
+        }
         const Index size = size_of(loop);
         std::array<Target<T>, max_pass_operands> storage;
         const std::span<Target<T>> targets(storage.data(), inputs.size());
         std::fill(targets.begin(), targets.end(), Target<T>{});
         try {
             sweep.sinks<T, Device>(size, targets);
-            run(Pass<T>{.loops = &kernels_->packs,
+            run(Pass<T>{.loops = mapped ? &*recalling : &kernels_->packs,
                         .shape = &loop,
                         .size = size,
                         .operands = sources.all(),
@@ -198,7 +212,7 @@ public:
 
     void free() override {
         result = {};
-        Node::free();
+        StatementNode<T, Device>::free();
     }
 
     const Shape& loop() const { return loop_; }

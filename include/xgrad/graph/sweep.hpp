@@ -27,37 +27,6 @@ public:
         }
     }
 
-    /// Runs each node that has a gradient.
-    [[gnu::noinline]] void visit_all() {
-        std::optional<LongGradients> long_gradients;
-        if (order.size() >= LongGradients::many) {
-            long_gradients.emplace(*this);
-        }
-        for (std::size_t left = order.size(); left-- > 0;) {
-            running_ = order[left];
-            if (long_gradients) {
-                long_gradients->reach(running_);
-            }
-            Entry& entry = entries[running_];
-            Node& node = *entry.node;
-            if (entry.gradient.set && (!entry.wanted || has_needed_input(node))) {
-                node.backward(*this, *entry.gradient.array);
-            }
-            if (!entry.wanted) {
-                if (entry.gradient.set && node.shape.empty() && !spare_) {
-                    spare_ = std::move(entry.gradient.array);
-                }
-                entry.gradient = {};
-            }
-            if (kind() != Goal::Kind::targets && !node.in_expression) {
-                node.free();
-            }
-            if (kind() == Goal::Kind::leaves) {
-                entry.node = {};
-            }
-        }
-    }
-
     /// After `run`: the gradient of a wanted node, or zeros.
     template <class T, class Device>
     ArrayRef gradient_of(const Node& node) const {
@@ -74,9 +43,6 @@ public:
             entry.claimed_by = none;
         }
     }
-
-    /// Whether an input of the running node needs its gradient.
-    bool needs(std::size_t position) const { return input(running_, position) != none; }
 
     /// A sink for every input of a pass over `size` elements. Sinks may overlap.
     template <class T, class Device>
@@ -182,6 +148,37 @@ public:
     }
 
 private:
+    /// Runs each node that has a gradient.
+    [[gnu::noinline]] void visit_all() {
+        std::optional<LongGradients> long_gradients;
+        if (order.size() >= LongGradients::many) {
+            long_gradients.emplace(*this);
+        }
+        for (std::size_t left = order.size(); left-- > 0;) {
+            running_ = order[left];
+            if (long_gradients) {
+                long_gradients->reach(running_);
+            }
+            Entry& entry = entries[running_];
+            Node& node = *entry.node;
+            if (entry.gradient.set && (!entry.wanted || leads_on())) {
+                node.backward(*this, *entry.gradient.array);
+            }
+            if (!entry.wanted) {
+                if (entry.gradient.set && node.shape.empty() && !spare_) {
+                    spare_ = std::move(entry.gradient.array);
+                }
+                entry.gradient = {};
+            }
+            if (kind() != Goal::Kind::targets && !node.in_expression) {
+                node.free();
+            }
+            if (kind() == Goal::Kind::leaves) {
+                entry.node = {};
+            }
+        }
+    }
+
     struct LateGradient {
         std::size_t position;
         ArrayRef gradient;
@@ -192,20 +189,6 @@ private:
         return (modes().detecting ? late_sink<T, Device>(position)
                                   : open<T, Device>(locate(position)))
             .data;
-    }
-
-    bool has_needed_input(const Node& node) const {
-        for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-            if (needs(i)) {
-                return true;
-            }
-        }
-        return false;
-    }
-
-    Place locate(std::size_t position) const {
-        const std::uint32_t entry = input(running_, position);
-        return entries[entry].is_view ? place_of_view(entry) : Place{entry};
     }
 
     Gradient& buffer_of(const Place& place) { return entries[place.entry].buffer(); }
@@ -267,7 +250,6 @@ private:
         late_.clear();
     }
 
-    std::uint32_t running_ = 0;
     PoolVector<LateGradient> late_;
     ArrayRef spare_;  // of rank 0: the gradient of a node that has run, for the next to take
 };

@@ -301,7 +301,11 @@ struct Logistic {
 template <class Condition>
 struct Test {
     static constexpr int cost = 1;
-    static auto value(auto... x) { return math::where(Condition::holds(x...), 1, 0); }
+    static auto value(auto... x)
+        requires requires { Condition::holds(x...); }
+    {
+        return math::where(Condition::holds(x...), 1, 0);
+    }
     template <class... N>
     static auto partials(auto /*y*/, N... /*x*/) {
         return std::array<Zero, sizeof...(N)>{};
@@ -343,5 +347,11 @@ struct LogicalNot : Test<LogicalNot> {
     static constexpr std::string_view source = "$0 == 0";
     static auto holds(auto x) { return x == 0; }
 };
+
+/// No file names those that only derivatives use.
+using Primitives =
+    List<Add, Subtract, Multiply, Divide, Negate, Sqrt, Pow, Hypot, Exp, Expm1, Log, Log1p, Sinh,
+         Cosh, Tanh, Erf, Erfc, Lgamma, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Softplus, Abs,
+         Floor, Where, Less, LessEqual, Equal, LogicalAnd, LogicalOr, LogicalNot>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA

@@ -15,6 +15,10 @@ public:
     std::string name() const override { return "cross_entropy"; }
     bool keeps_input(std::size_t /*i*/) const override { return true; }
 
+    static std::shared_ptr<CrossEntropy> load(const SavedOp& saved) {
+        return saved.is("cross_entropy", "xi") ? std::make_shared<CrossEntropy>() : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         const Shape& logits = inputs[0];
         if (logits.rank() == 0) {
@@ -99,20 +103,23 @@ public:
         const auto slope = [](auto g, auto power, auto sum, auto label, auto position, auto count) {
             return chained(g / count, power / sum - math::where(label == position, 1, 0));
         };
-        c.add_to_grad(0, formula(slope, c.output_grad(), powers, sum_to(powers, rows),
+        c.add_to_grad(0, formula(slope, c.output_grad(), powers, reduced_to(powers, rows),
                                  xg::cast<T>(xg::reshape(c.indices(1), rows)),
                                  arange<T, Device>(classes), size_of(rows)));
     }
 };
 
-XGRAD_OP_COMPILED_ONCE(CrossEntropy)
+XGRAD_CLASS_COMPILED_ONCE(OPS, CrossEntropy)
 
 /// A target that broadcast the prediction, as `[n]` does `[n, 1]`, would spoil the loss.
-inline void require_target(std::string_view op, const Shape& prediction, const Shape& target) {
+inline void require_matching_target(std::string_view op, const Shape& prediction,
+                                    const Shape& target) {
     if (!broadcasts_to(target, prediction)) {
         require_shape(op, "target", prediction, target);
     }
 }
+
+using Losses = List<ArrayOp<CrossEntropy>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
@@ -122,7 +129,7 @@ namespace xg::nn { inline namespace XGRAD_ISA {
 template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto mse(A&& y, B&& target) {
-    detail::require_target("mse", y.shape(), detail::shape_of(target));
+    detail::require_matching_target("mse", y.shape(), detail::shape_of(target));
     return xg::mean(xg::square(
         detail::elementwise<detail::ops::Subtract>(std::forward<A>(y), std::forward<B>(target))));
 }
@@ -140,7 +147,7 @@ auto cross_entropy(A&& logits, const detail::IndicesFor<A>& labels) {
 template <detail::ArrayLike A, class B>
     requires detail::Arguments<A, B>
 auto bce_with_logits(A&& z, B&& target) {
-    detail::require_target("bce_with_logits", z.shape(), detail::shape_of(target));
+    detail::require_matching_target("bce_with_logits", z.shape(), detail::shape_of(target));
     return xg::mean(detail::elementwise<detail::ops::BceWithLogits>(std::forward<A>(z),
                                                                     std::forward<B>(target)));
 }

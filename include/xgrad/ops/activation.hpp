@@ -66,6 +66,8 @@ struct BceWithLogits {
     }
 };
 
+using Activations = List<Sigmoid, Relu, LeakyRelu, Gelu, Silu, BceWithLogits>;
+
 }}  // namespace xg::detail::ops::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {

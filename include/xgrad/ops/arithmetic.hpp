@@ -19,6 +19,8 @@ struct Rsqrt {
     static auto partials(auto y, auto /*x*/) { return std::tuple{-0.5 * y * y * y}; }
 };
 
+using ArithmeticOps = List<Square, Rsqrt>;
+
 }}  // namespace xg::detail::ops::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {

@@ -25,6 +25,8 @@ struct Isfinite : Test<Isfinite> {
     static auto holds(auto x) { return math::isfinite(x); }
 };
 
+using Comparisons = List<Greater, GreaterEqual, Isnan, Isfinite>;
+
 }}  // namespace xg::detail::ops::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {

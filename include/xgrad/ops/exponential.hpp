@@ -29,6 +29,8 @@ struct Xlogy {
     }
 };
 
+using ExponentialOps = List<Logaddexp, Xlogy>;
+
 }}  // namespace xg::detail::ops::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {

@@ -108,6 +108,16 @@ public:
     }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
 
+    static std::shared_ptr<Solve> load(const SavedOp& saved) {
+        if (saved.is("solve_triangular", "xx")) {
+            return std::make_shared<Solve>(
+                SolveForm{false, true, saved.get<bool>("lower"), saved.get<bool>("transpose")});
+        }
+        return saved.is("inv", "x") || saved.is("solve", "xx")
+                   ? std::make_shared<Solve>(SolveForm{.inverts = saved.name == "inv"})
+                   : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_system(name(), form_.triangular ? "l" : "a", inputs[0], inputs.back());
         return inputs.back();
@@ -167,12 +177,16 @@ private:
     SolveForm form_;
 };
 
-XGRAD_OP_COMPILED_ONCE(Solve)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Solve)
 
 template <class T, class Device>
 class Logdet final : public FactoringOp<T, Device> {
 public:
     std::string name() const override { return "logdet"; }
+
+    static std::shared_ptr<Logdet> load(const SavedOp& saved) {
+        return saved.is("logdet", "x") ? std::make_shared<Logdet>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_square(name(), "a", inputs[0]);
@@ -207,7 +221,7 @@ public:
     }
 };
 
-XGRAD_OP_COMPILED_ONCE(Logdet)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Logdet)
 
 /// With Φ for the lower triangle with half the diagonal, the gradient is the
 /// symmetric part of S = L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹ (Murray, "Differentiation of the Cholesky
@@ -217,6 +231,10 @@ class Cholesky final : public BuiltInOp<T, Device> {
 public:
     std::string name() const override { return "cholesky"; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
+
+    static std::shared_ptr<Cholesky> load(const SavedOp& saved) {
+        return saved.is("cholesky", "x") ? std::make_shared<Cholesky>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_square(name(), "a", inputs[0]);
@@ -275,6 +293,9 @@ private:
     }
 };
 
-XGRAD_OP_COMPILED_ONCE(Cholesky)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Cholesky)
+
+using FactoringOps = List<ArrayOp<Solve, Takes::reals_on_cpu>, ArrayOp<Logdet, Takes::reals_on_cpu>,
+                          ArrayOp<Cholesky, Takes::reals_on_cpu>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

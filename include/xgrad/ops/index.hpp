@@ -83,6 +83,10 @@ class Take final : public Indexing<T, Device> {
 public:
     explicit Take(Index axis) : Indexing<T, Device>("take", axis) {}
 
+    static std::shared_ptr<Take> load(const SavedOp& saved) {
+        return saved.is("take", "xi") ? std::make_shared<Take>(saved.get("axis")) : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return this->gathered_shape(inputs[0], inputs[1]);
     }
@@ -108,7 +112,7 @@ public:
     }
 };
 
-XGRAD_OP_COMPILED_ONCE(Take)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Take)
 
 template <class T, class Device>
 class IndexAdd final : public Indexing<T, Device> {
@@ -116,6 +120,11 @@ public:
     explicit IndexAdd(Index axis) : Indexing<T, Device>("index_add", axis) {}
 
     bool is_update() const override { return true; }
+
+    static std::shared_ptr<IndexAdd> load(const SavedOp& saved) {
+        return saved.is("index_add", "xix") ? std::make_shared<IndexAdd>(saved.get("axis"))
+                                            : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_spreadable("index_add", inputs[2], this->gathered_shape(inputs[0], inputs[1]));
@@ -143,10 +152,12 @@ private:
     }
 };
 
-XGRAD_OP_COMPILED_ONCE(IndexAdd)
+XGRAD_CLASS_COMPILED_ONCE(OPS, IndexAdd)
 
 template <class... A>
 using IndicesFor = Tensor<std::int64_t, typename Common<A...>::Device>;
+
+using IndexingOps = List<ArrayOp<Take, Takes::any>, ArrayOp<IndexAdd, Takes::any>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 

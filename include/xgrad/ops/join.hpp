@@ -18,6 +18,13 @@ public:
     std::string name() const override { return stacks_ ? "stack" : "concat"; }
     State state() const override { return State().set("axis", axis_); }
 
+    static std::shared_ptr<Join> load(const SavedOp& saved) {
+        const std::string all(saved.inputs.size(), 'x');
+        return saved.is("concat", all) || saved.is("stack", all)
+                   ? std::make_shared<Join>(saved.get("axis"), saved.name == "stack")
+                   : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         if (inputs.empty()) {
             fail<ShapeError>({name(), ": needs at least one array"});
@@ -79,7 +86,7 @@ private:
     bool stacks_;
 };
 
-XGRAD_OP_COMPILED_ONCE(Join)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Join)
 
 template <class R>
 concept RangeOfArrays = std::ranges::sized_range<R> && Native<std::ranges::range_value_t<R>> &&
@@ -232,6 +239,13 @@ public:
         return splice(whole, axis, axis + 1, {range(whole[axis]).count});
     }
 
+    static std::shared_ptr<WithSlice> load(const SavedOp& saved) {
+        return saved.is("with_slice", "xx")
+                   ? std::make_shared<WithSlice>(saved.get("axis"), saved.get("begin"),
+                                                 saved.get("end"))
+                   : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_spreadable("with_slice", inputs[1], slice_shape(inputs[0]));
         return inputs[0];
@@ -286,7 +300,9 @@ private:
     Index end_;
 };
 
-XGRAD_OP_COMPILED_ONCE(WithSlice)
+XGRAD_CLASS_COMPILED_ONCE(OPS, WithSlice)
+
+using JoiningOps = List<ArrayOp<Join, Takes::any>, ArrayOp<WithSlice, Takes::any>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 

@@ -44,6 +44,8 @@ struct Clip {
     }
 };
 
+using PiecewiseOps = List<Sign, Minimum, Maximum, Clip>;
+
 }}  // namespace xg::detail::ops::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {

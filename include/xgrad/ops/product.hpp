@@ -93,6 +93,13 @@ public:
     bool keeps_input(std::size_t i) const override { return i < 2; }
     bool takes_matrix(std::size_t /*i*/) const override { return true; }
 
+    static std::shared_ptr<Product> load(const SavedOp& saved) {
+        return saved.is("matmul", "xx") ||
+                       saved.is("linear", saved.inputs.size() > 2 ? "xxx" : "xx")
+                   ? std::make_shared<Product>(saved.name == "linear")
+                   : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return linear_ ? linear_shape(inputs) : matmul_shape(inputs[0], inputs[1]);
     }
@@ -114,7 +121,7 @@ public:
         V b = linear_ ? transposed(c.input(1)) : c.input(1);
         V g = c.output_grad();
         if (c.input_count() > 2 && c.needs(2)) {
-            c.add_to_grad(2, sum_to(g, c.input_shape(2)));
+            c.add_to_grad(2, reduced_to(g, c.input_shape(2)));
         }
         if (of_a.rank() == 2 && of_b.rank() == 1 && !c.needs(0)) {  // the commonest case in fits
             c.add_to_grad(1, times(g, a));
@@ -131,11 +138,12 @@ public:
             g = shaped(g, splice(g.shape(), g.rank() - 1, g.rank() - 1, {1}));
         }
         if (c.needs(0)) {
-            c.add_to_grad(0, shaped(sum_to(times(g, transposed(b)), a.shape()), of_a));
+            c.add_to_grad(0, shaped(reduced_to(times(g, transposed(b)), a.shape()), of_a));
         }
         if (c.needs(1)) {
-            c.add_to_grad(1, linear_ ? times(transposed(g), a)
-                                     : shaped(sum_to(times(transposed(a), g), b.shape()), of_b));
+            c.add_to_grad(1, linear_
+                                 ? times(transposed(g), a)
+                                 : shaped(reduced_to(times(transposed(a), g), b.shape()), of_b));
         }
     }
 
@@ -286,7 +294,7 @@ private:
     bool chained_;
 };
 
-XGRAD_OP_COMPILED_ONCE(Product)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Product)
 
 template <class... A>
 auto product(bool linear, A&&... operands) {
@@ -295,6 +303,8 @@ auto product(bool linear, A&&... operands) {
     return xg::apply(make_pooled<Product<typename C::T, typename C::Device>>(linear),
                      std::forward<A>(operands)...);
 }
+
+using Products = List<ArrayOp<Product>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 

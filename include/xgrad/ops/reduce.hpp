@@ -31,14 +31,6 @@ struct ShiftedExp {
     static auto partials(auto y, auto /*x*/, auto /*shift*/) { return std::tuple{y, -y}; }
 };
 
-/// `ShiftedExp` whose result is at hand. No file names it.
-struct KeptExp {
-    static constexpr std::string_view name = "kept_exp";
-    static constexpr int cost = 1;
-    static auto value(auto /*x*/, auto power) { return power; }
-    static auto partials(auto y, auto /*x*/, auto /*power*/) { return std::tuple{y, math::zero}; }
-};
-
 /// log(sum) + shift. A sum of 0 comes from terms that are all -inf, which get gradient 0.
 struct ShiftedLog {
     static constexpr std::string_view name = "shifted_log";
@@ -47,6 +39,8 @@ struct ShiftedLog {
         return std::tuple{math::only_if(sum != 0, 1 / sum), math::one};
     }
 };
+
+using ReductionParts = List<NormRoot, FiniteOrZero, ShiftedExp, ShiftedLog>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA
 
@@ -76,22 +70,11 @@ auto exp_shift(const A& x, Over over) {
         .eval();
 }
 
-/// Σ e^(x - shift). Powers that stay in cache are kept for backward, which then need not repeat
-/// the exponential.
+/// Σ e^(x - shift).
 template <class A, class Shift>
 auto sum_of_powers(A x, const Shift& shift, Over over) {
-    auto powers = elementwise<ops::ShiftedExp>(x, shift);
-    if constexpr (HoldsVar<A> && !IsCuda<typename A::device_type>) {
-        constexpr Index least_kept = 1024;
-        constexpr Index most_kept = (Index{1} << 19) / sizeof(typename A::value_type);
-        if (const Index size = size_of(x.shape());
-            size >= least_kept && size <= most_kept &&
-            is_plainly_recorded(Access::parts(powers).slots())) {
-            return eval_part(reduction<reducers::Sum>(
-                elementwise<ops::KeptExp>(std::move(x), powers.value()), over));
-        }
-    }
-    return eval_part(reduction<reducers::Sum>(std::move(powers), over));
+    return eval_part(
+        reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over));
 }
 
 template <class A>

@@ -89,12 +89,6 @@ private:
     std::array<Source<T>, max_pass_operands> sources_{};
 };
 
-struct IsExtreme {
-    static auto value(auto x, auto extreme) {
-        return math::where(x == extreme || math::isnan(x), 1, 0);
-    }
-};
-
 struct ShareOfExtreme {
     static auto value(auto x, auto extreme, auto ties) {
         return IsExtreme::value(x, extreme) / ties;

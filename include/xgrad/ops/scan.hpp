@@ -13,6 +13,10 @@ public:
     std::string name() const override { return "cumsum"; }
     State state() const override { return State().set("axis", axis_); }
 
+    static std::shared_ptr<Cumsum> load(const SavedOp& saved) {
+        return saved.is("cumsum", "x") ? std::make_shared<Cumsum>(saved.get("axis")) : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         resolve_axis("cumsum", axis_, inputs[0].rank());
         return inputs[0];
@@ -87,6 +91,8 @@ Tensor<Index, Device> positions_of_max(const Tensor<T, Device>& x, Index axis) {
     trace_unary("argmax", {&axis, 1}, {&Access::array(x)}, {positions.get()});
     return Access::make<Tensor<Index, Device>>(std::move(positions));
 }
+
+using Scans = List<ArrayOp<Cumsum>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 

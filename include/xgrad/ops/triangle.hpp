@@ -17,6 +17,10 @@ class Diag final : public LinearOp<T, Device> {
 public:
     std::string name() const override { return "diag"; }
 
+    static std::shared_ptr<Diag> load(const SavedOp& saved) {
+        return saved.is("diag", "x") ? std::make_shared<Diag>() : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         const Shape& a = inputs[0];
         if (a.rank() != 1 && a.rank() != 2) {
@@ -46,6 +50,10 @@ public:
     std::string name() const override { return "tril"; }
     State state() const override { return State().set("diagonal", diagonal_); }
 
+    static std::shared_ptr<Tril> load(const SavedOp& saved) {
+        return saved.is("tril", "x") ? std::make_shared<Tril>(saved.get("diagonal")) : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_matrix("tril", inputs[0]);
         return inputs[0];
@@ -67,5 +75,7 @@ private:
 
     Index diagonal_;
 };
+
+using TriangleOps = List<ArrayOp<Diag, Takes::reals_on_cpu>, ArrayOp<Tril, Takes::reals_on_cpu>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

@@ -41,7 +41,8 @@ class BasicAdam : public Optimizer<T, Device, Options> {
     static constexpr std::string_view name = Method<Options>::name;
 
 public:
-    explicit BasicAdam(Parameters<T, Device> parameters, const Options& options = {})
+    [[gnu::noinline]] explicit BasicAdam(Parameters<T, Device> parameters,
+                                         const Options& options = {})
         : BasicAdam::Optimizer(std::move(parameters), options) {
         require_option(name, "beta1", options.beta1, 1);
         require_option(name, "beta2", options.beta2, 1);
@@ -49,7 +50,7 @@ public:
     }
 
     /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
-    void step() {
+    [[gnu::noinline]] void step() {
         using P = Pack<T>;
         const Options o = this->options();
         this->update([&](History& history, Leaf& leaf, T* values) {
@@ -81,6 +82,11 @@ public:
         });
     }
 };
+
+XGRAD_CLASS_COMPILED_ONCE(ENGINE, Optimizer, optim::AdamOptions)
+XGRAD_CLASS_COMPILED_ONCE(ENGINE, Optimizer, optim::AdamWOptions)
+XGRAD_CLASS_COMPILED_ONCE(ENGINE, BasicAdam, optim::AdamOptions)
+XGRAD_CLASS_COMPILED_ONCE(ENGINE, BasicAdam, optim::AdamWOptions)
 
 }  // namespace sealed
 

@@ -95,7 +95,7 @@ public:
     const Options& options() const { return options_; }
 
 protected:
-    Optimizer(Parameters<T, Device> parameters, const Options& options)
+    [[gnu::noinline]] Optimizer(Parameters<T, Device> parameters, const Options& options)
         : parameters_(std::move(parameters)), options_(options), parts_(parameters_.size()) {
         require_option(Method<Options>::name, "lr", options.lr);
         require_option(Method<Options>::name, "weight_decay", options.weight_decay);

@@ -30,13 +30,13 @@ namespace xg::optim { inline namespace XGRAD_ISA {
 template <class T, class Device = Cpu>
 class Sgd : public detail::sealed::Optimizer<T, Device, SgdOptions> {
 public:
-    explicit Sgd(Parameters<T, Device> parameters, const SgdOptions& options = {})
+    [[gnu::noinline]] explicit Sgd(Parameters<T, Device> parameters, const SgdOptions& options = {})
         : Sgd::Optimizer(std::move(parameters), options) {
         detail::require_option("Sgd", "momentum", options.momentum);
     }
 
     /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
-    void step() {
+    [[gnu::noinline]] void step() {
         using P = detail::Pack<T>;
         const SgdOptions o = this->options();
         const auto decayed = [o](P g, P w) {
@@ -68,5 +68,7 @@ public:
         });
     }
 };
+
+XGRAD_CLASS_COMPILED_ONCE(ENGINE, Sgd)
 
 }}  // namespace xg::optim::XGRAD_ISA

@@ -89,7 +89,8 @@ template <class V, class Device = Cpu>
 Ragged<V> take(const Ragged<V>& x, const Tensor<std::int64_t, Device>& indices) {
     const Indices all = x.offsets().indices();
     const auto starts = xg::apply(
-        detail::make_pooled<detail::TakeOffsets<typename V::device_type>>(), all, indices);
+        detail::make_pooled<detail::TakeOffsets<detail::Index, typename V::device_type>>(), all,
+        indices);
     const Offsets chosen(detail::wrap<Indices>(detail::handle_of(starts)));
     return {xg::apply(detail::op_for<detail::TakeRows, V>(), x.values(), all, indices,
                       detail::frame(chosen)),

@@ -30,6 +30,18 @@ public:
     bool reads_on_host(std::size_t /*i*/) const override { return true; }
     bool takes_matrix(std::size_t i) const override { return i == 1 || i == 2; }
 
+    static std::shared_ptr<GruOp> load(const SavedOp& saved) {
+        if (saved.name != "gru" && saved.name != "gru_reset_after") {
+            return nullptr;
+        }
+        const GruForm form{saved.name != "gru", saved.get<bool>("h0"), saved.inputs.ends_with('i'),
+                           saved.get<bool>("reversed"), saved.outputs > 1};
+        const std::size_t arrays = 4 + (form.reset_after ? 1 : 0) + (form.has_h0 ? 1 : 0);
+        return saved.is(saved.name, std::string(arrays, 'x') + (form.ragged ? "i" : ""), 2)
+                   ? std::make_shared<GruOp>(form)
+                   : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t output) const override {
         const std::string op = name();
         const Shape& x = inputs[0];
@@ -168,7 +180,7 @@ private:
     GruForm form_;
 };
 
-XGRAD_OP_COMPILED_ONCE(GruOp)
+XGRAD_CLASS_COMPILED_ONCE(OPS, GruOp)
 
 template <class X>
 concept Sequential = ArrayLike<X> || IsRagged<X>;
@@ -202,6 +214,8 @@ auto shaped_like(const X& x, V rows) {
         return rows;
     }
 }
+
+using Recurrences = List<ArrayOp<GruOp>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 

@@ -65,6 +65,13 @@ public:
                                      : "seq.reverse";
     }
 
+    static std::shared_ptr<PickRows> load(const SavedOp& saved) {
+        return saved.is("seq.first", "xi")     ? std::make_shared<PickRows>(Pick::first)
+               : saved.is("seq.last", "xi")    ? std::make_shared<PickRows>(Pick::last)
+               : saved.is("seq.reverse", "xi") ? std::make_shared<PickRows>(Pick::reverse)
+                                               : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         const Shape each = with_rows(name(), inputs[0], {sequence_count(name(), inputs[1])});
         return pick_ == Pick::reverse ? inputs[0] : each;
@@ -90,6 +97,10 @@ class Pad final : public MovingOp<T, Device> {
 public:
     std::string name() const override { return "seq.pad"; }
     bool reads_on_host(std::size_t i) const override { return i == 1 || i == 2; }
+
+    static std::shared_ptr<Pad> load(const SavedOp& saved) {
+        return saved.is("seq.pad", "xiix") ? std::make_shared<Pad>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_shape(name(), "the filler", {}, inputs[3]);
@@ -141,6 +152,10 @@ class Unpad final : public MovingOp<T, Device> {
 public:
     std::string name() const override { return "seq.unpad"; }
 
+    static std::shared_ptr<Unpad> load(const SavedOp& saved) {
+        return saved.is("seq.unpad", "xii") ? std::make_shared<Unpad>() : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_room(inputs[0], 0, sequence_count(name(), inputs[1]));
         return splice(inputs[0], 0, 2, {inputs[2][0]});
@@ -166,11 +181,15 @@ private:
 };
 
 /// The offsets of chosen sequences. Inputs: the offsets of all, and the choice.
-template <class Device>
-class TakeOffsets final : public LinearOp<Index, Device> {
+template <class T, class Device>
+class TakeOffsets final : public LinearOp<T, Device> {
 public:
     std::string name() const override { return "seq.take_offsets"; }
     bool reads_on_host(std::size_t /*i*/) const override { return true; }
+
+    static std::shared_ptr<TakeOffsets> load(const SavedOp& saved) {
+        return saved.is("seq.take_offsets", "ii") ? std::make_shared<TakeOffsets>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         sequence_count("seq.take", inputs[0]);
@@ -198,6 +217,10 @@ template <class T, class Device>
 class TakeRows final : public MovingOp<T, Device> {
 public:
     std::string name() const override { return "seq.take"; }
+
+    static std::shared_ptr<TakeRows> load(const SavedOp& saved) {
+        return saved.is("seq.take", "xiii") ? std::make_shared<TakeRows>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return with_rows(name(), inputs[0], {inputs[3][0]});
@@ -234,5 +257,9 @@ private:
         return result;
     }
 };
+
+using MovingOps =
+    List<ArrayOp<PickRows, Takes::any>, ArrayOp<Pad, Takes::any>, ArrayOp<Unpad, Takes::any>,
+         ArrayOp<TakeOffsets, Takes::indices>, ArrayOp<TakeRows, Takes::any>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

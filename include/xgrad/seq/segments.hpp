@@ -98,6 +98,12 @@ public:
 
     std::string name() const override { return averages_ ? "seq.mean" : "seq.sum"; }
 
+    static std::shared_ptr<SegmentSum> load(const SavedOp& saved) {
+        return saved.is("seq.sum", "xi") || saved.is("seq.mean", "xi")
+                   ? std::make_shared<SegmentSum>(saved.name == "seq.mean")
+                   : nullptr;
+    }
+
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return with_rows(name(), inputs[0], {sequence_count(name(), inputs[1])});
     }
@@ -125,6 +131,10 @@ template <class T, class Device>
 class Expand final : public SequenceOp<T, Device> {
 public:
     std::string name() const override { return "seq.expand"; }
+
+    static std::shared_ptr<Expand> load(const SavedOp& saved) {
+        return saved.is("seq.expand", "xii") ? std::make_shared<Expand>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         require_shape(name(), "per_sequence",
@@ -156,6 +166,10 @@ public:
     bool keeps_input(std::size_t /*i*/) const override { return true; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
     bool reads_on_host(std::size_t /*i*/) const override { return true; }
+
+    static std::shared_ptr<SegmentMax> load(const SavedOp& saved) {
+        return saved.is("seq.max", "xi") ? std::make_shared<SegmentMax>() : nullptr;
+    }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         return with_rows(name(), inputs[0], {sequence_count(name(), inputs[1])});
@@ -197,9 +211,8 @@ public:
         const auto spread = [&, frame = frame_of(offsets)](const V& each) {
             return xg::apply(make_pooled<Expand<T, Device>>(), each, offsets, frame);
         };
-        const V wins = formula(
-            [](auto x, auto peak) { return math::where(x == peak || math::isnan(x), 1, 0); },
-            detach(c.input(0)), spread(detach(c.output())));
+        const V wins = formula([](auto x, auto peak) { return IsExtreme::value(x, peak); },
+                               detach(c.input(0)), spread(detach(c.output())));
         const V ties = xg::apply(make_pooled<SegmentSum<T, Device>>(false), wins, offsets);
         c.add_to_grad(0,
                       formula([](auto g, auto won, auto count) { return chained(g, won / count); },
@@ -232,6 +245,8 @@ private:
     }
 };
 
-XGRAD_OP_COMPILED_ONCE(SegmentMax)
+XGRAD_CLASS_COMPILED_ONCE(OPS, SegmentMax)
+
+using SegmentOps = List<ArrayOp<SegmentSum>, ArrayOp<Expand, Takes::any>, ArrayOp<SegmentMax>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

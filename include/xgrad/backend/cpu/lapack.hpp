@@ -124,8 +124,6 @@ public:
     friend Dense operator+(const Dense& a, const Dense& b) {
         return tabulate(a.rows_, a.cols_, [&](Index i, Index j) { return a(i, j) + b(i, j); });
     }
-    friend Dense operator-(const Dense& a, const Dense& b) { return a + b.weighted(-1, -1, -1); }
-
     friend Dense operator*(const Dense& a, const Dense& b) {
         Dense c(a.rows_, b.cols_);
         add_product<T>({a.data(), a.rows_, a.cols_, 1, a.rows_},

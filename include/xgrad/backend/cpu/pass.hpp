@@ -32,8 +32,10 @@ struct Loops {
     // The GPU runs these in place of the loops: the statement's ops, and an appended formula.
     const Code* code = nullptr;
     Term (*formula)(const Term* x) = nullptr;
-    int cost = 0;         // of an element, roughly in additions
-    bool copies = false;  // its value is its only operand
+    int cost = 0;             // of an element, roughly in additions
+    bool copies = false;      // its value is its only operand
+    bool can_recall = false;  // only its last op is costly, and backward can read that op's result
+    bool recalls = false;     // it does so, from an operand after its own
 };
 
 /// An array that a pass reads, broadcast to the pass's shape.

@@ -4,8 +4,8 @@
 // default stream, and only `download` waits for it. A failure is a `DeviceError`.
 #pragma once
 
+#include <xgrad/backend/cuda/memory.hpp>
 #include <xgrad/backend/gru_arrays.hpp>
-#include <xgrad/core/device_memory.hpp>
 
 #include <span>
 

@@ -1,10 +1,14 @@
-// A GPU and its memory, which the library xgrad::cuda provides. Only programs that use the Cuda tag
-// refer to any of it. A failure is a `DeviceError`.
+// The Cuda tag, a GPU and its memory, which the library xgrad::cuda provides. Only programs that
+// use the Cuda tag refer to any of it. A failure is a `DeviceError`.
 #pragma once
 
+#include <xgrad/core/device.hpp>
 #include <xgrad/core/layout.hpp>
 
 namespace xg {
+
+/// Arrays on an NVIDIA GPU, for programs that link xgrad::cuda.
+struct Cuda {};
 
 /// How many GPUs the process can see: 0 without one or without a driver. `DeviceError` if the
 /// driver is there and fails, as when it is too old.
@@ -40,3 +44,20 @@ struct Memory {
 };
 
 }  // namespace xg::detail::cuda
+
+namespace xg::detail {
+
+template <class Device>
+concept IsCuda = std::same_as<Device, Cuda>;
+
+template <>
+struct DeviceMemory<Cuda> {
+    static constexpr auto& allocate = cuda::allocate;
+    static constexpr auto& release = cuda::release;
+    static constexpr auto& upload = cuda::upload;
+    static constexpr auto& download = cuda::download;
+    template <class T>
+    using Elements = cuda::Memory<T>;
+};
+
+}  // namespace xg::detail
