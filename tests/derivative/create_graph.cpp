@@ -2,6 +2,8 @@
 #include "reference/higher.hpp"
 #include "support/expect.hpp"
 
+#include <xgrad/function/catalogue.hpp>
+
 #include <future>
 
 using namespace test;
@@ -123,9 +125,29 @@ TEST_CASE("a product has its derivatives at any number of zeros") {
             CHECK(d.item() == 0);
             d = slope_of(d, x)[i];
         }
-        // The fifth order is past what the rule knows, which it does not hide.
-        CHECK((zeros < 5 ? d.item() == std::pow(3, 6 - zeros) : std::isnan(d.item())));
+        CHECK(d.item() == std::pow(3, 6 - zeros));
     }
+}
+
+TEST_CASE("a product keeps its higher derivatives where a factor is tiny") {
+    const auto f = [](const Real& x) { return xg::prod(x); };
+    CHECK_NEAR(xg::hessian(f, vec({1e-17, 0.3, 0.7})), 1e-15,
+               {0, 0.7, 0.3, 0.7, 0, 1e-17, 0.3, 1e-17, 0});
+    const Real x = leaf({1e-9, 0.3, 0.7});
+    CHECK_VALUES(slope_of(slope_of(slope_of(f(x), x), x), x), {2, 2, 2});
+}
+
+TEST_CASE("a checkpoint does not change a function that takes a derivative") {
+    const Real w(2);
+    const auto f = [&](const Real& h) { return slope_of(h * w, w); };  // 3w², for h = w²
+    const Real y = xg::checkpoint(f, w * w);
+    CHECK_VALUES(y, {12});
+    CHECK_VALUES(slope_of(y, w), {12});
+    const auto by_first = [](const Real& a, const Real& b) {
+        return xg::constant(std::get<0>(xg::grad(a * b, a)));
+    };
+    CHECK_VALUES(xg::checkpoint(by_first, w, w), {4});
+    CHECK_VALUES(xg::checkpoint([&](const Real& a) { return xg::checkpoint(f, a); }, w * w), {12});
 }
 
 TEST_CASE("create_graph works under backward, in other derivatives, and in the solvers") {

@@ -86,6 +86,16 @@ TEST_CASE("a statement that keeps its costly result has the gradient of one that
     expect(xg::sum(xg::tanh(x * k), 1, xg::keep_dims), wave(4, {rows, 1}));
 }
 
+TEST_CASE("many statements on one array do not each keep a result") {
+    const Part x(wave(1, {64, 64}));
+    CHECK(peak_of([&] {
+              std::vector<Part> sums(100);
+              for (std::size_t i = 0; i < sums.size(); ++i) {
+                  sums[i] = xg::sum(xg::tanh(xg::transpose(x) * i), 0);
+              }
+          }) < 20 * x.size() * sizeof(double));
+}
+
 TEST_CASE("loops over the elements of views") {
     constexpr std::int64_t n = 300;
     const Part x(xg::ones<double>({n, 2}));

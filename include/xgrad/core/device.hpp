@@ -52,6 +52,11 @@ concept Arithmetic = std::is_arithmetic_v<std::remove_cvref_t<T>>;
 template <class...>
 inline constexpr bool never = false;
 
+/// Ops, or further lists. Each header lists its ops, so that a saved Function can find them by
+/// name.
+template <class... Entries>
+struct List {};
+
 /// How arrays reach the memory of a device other than the CPU. Its back end specialises this.
 template <class Device>
 struct DeviceMemory {

@@ -114,7 +114,8 @@ private:
 class Counted {
 public:
     void retain() const { change(1); }
-    bool unique() const { return owners_.load(std::memory_order_acquire) == 1; }
+    std::int32_t owners() const { return owners_.load(std::memory_order_acquire); }
+    bool unique() const { return owners() == 1; }
 
     /// Drops one owner, and says whether it was the last.
     bool drop() const { return unique() || change(-1) == 1; }

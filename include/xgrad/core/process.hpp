@@ -27,6 +27,7 @@ struct ThreadState {
     Modes modes;
     Tracer* tracer = nullptr;
     pool::Local pool;
+    std::uint64_t oldest_target = 0;  // the lowest scope that a derivative was lately taken by
 };
 
 /// OpenMP's threads do not survive a fork, and it would wait for them forever.

@@ -90,12 +90,15 @@ private:
             }
             const V x = wrap<V>(
                 interpret<T, Device>(node.share(node.kernels().code()), operands, nullptr, mode_));
-            const V weights = reducer.fold->identity == 1
-                                  ? product_of_others(x, kept.shape, reducer)
-                                  : share_of_extreme(detach(x), kept.shape, reducer);
             gradient_ =
-                handle_of(formula([](auto a, auto b) { return chained(a, b); }, g, weights));
+                handle_of(reducer.fold->identity == 1
+                              ? times_others(g, x, kept.shape)
+                              : product(g, share_of_extreme(detach(x), kept.shape, reducer)));
         }
+    }
+
+    static V product(const V& a, const V& b) {
+        return formula([](auto x, auto y) { return chained(x, y); }, a, b);
     }
 
     static V share_of_extreme(const V& x, const Shape& kept, const Reducer<T>& reducer) {
@@ -105,34 +108,46 @@ private:
                        reduced_to(wins, kept));
     }
 
-    /// The factors that are not 0 are divided out. Those that are 0 still have derivatives, so the
-    /// product of n of them is written in their power sums s₁, s₂, s₃ (Newton's identities). Past
-    /// n = 3 it stands as NaN·s₁⁴, which is 0 up to the order at which it would matter.
-    static V product_of_others(const V& x, const Shape& kept, const Reducer<T>& reducer) {
-        const V rest = formula([](auto a) { return math::where(a == 0, 1, a); }, x);
-        const auto power = [](auto a, auto n) {
-            return math::where(
-                a != 0, 0,
-                math::where(n == 0, 1, a * math::where(n == 1, 1, a * math::where(n == 2, 1, a))));
+    /// For each factor, g times the product of the others. Dividing it out of the whole would lose
+    /// the derivatives by a small one, so this multiplies in pairs and goes back down that tree.
+    // NOLINTNEXTLINE(misc-no-recursion): each call halves an axis
+    static V times_others(const V& g, const V& x, const Shape& kept) {
+        const Shape& shape = x.shape();
+        const auto axis = static_cast<std::size_t>(
+            std::mismatch(shape.begin(), shape.end(), kept.begin()).first - shape.begin());
+        if (axis == shape.rank() || x.size() == 0) {
+            return g;
+        }
+        const Index half = shape[axis] / 2;
+        const Index odd = shape[axis] % 2;
+        const auto place = [axis](const Shape& whole, Index first, Index count) {
+            return slice_layout(dense_layout(whole), axis, {first, count});
         };
-        const auto sum = [&](int n) { return reduced_to(formula(power, x, n), kept); };
-        const auto others = [](auto a, auto nonzero, auto product, auto zeros, auto p1, auto p2,
-                               auto p3) {
-            using N = decltype(a);
-            const N own = math::where(a == 0, a, 0);
-            const N n = zeros - math::where(a == 0, 1, 0);
-            const N s1 = p1 - own;
-            const N s2 = p2 - own * own;
-            const N s3 = p3 - own * own * own;
-            const N many = chained(N(std::numeric_limits<double>::quiet_NaN()), s1 * s1 * s1 * s1);
-            const N several =
-                math::where(n == 2, (s1 * s1 - s2) / 2,
-                            math::where(n == 3, (s1 * (s1 * s1 - 3 * s2) + 2 * s3) / 6, many));
-            return chained(product / nonzero,
-                           math::where(n == 0, 1, math::where(n == 1, s1, several)));
+        const auto part = [&](const V& of, Index first, Index count) {
+            return wrap<V>(part_at<T, Device>(handle_of(of), place(of.shape(), first, count)));
         };
-        return formula(others, x, rest, reduced_to(rest, kept, reducer), detach(sum(0)), sum(1),
-                       sum(2), sum(3));
+        const auto joined = [&](std::initializer_list<V> parts, Index extent) {
+            const Shape whole = splice(shape, axis, axis + 1, {extent});
+            PoolVector<Handle> terms;
+            PoolVector<Layout> places;
+            Index first = 0;
+            for (const V& term : parts) {
+                terms.push_back(handle_of(term));
+                places.push_back(place(whole, first, term.shape(axis)));
+                first += term.shape(axis);
+            }
+            return wrap<V>(placed_sum<T, Device>(terms, std::move(places), whole));
+        };
+        const V a = part(x, 0, half);
+        const V b = part(x, half, half);
+        if (odd == 0) {
+            const V above = times_others(g, product(a, b), kept);
+            return joined({product(above, b), product(above, a)}, 2 * half);
+        }
+        const V above =
+            times_others(g, joined({product(a, b), part(x, 2 * half, 1)}, half + 1), kept);
+        const V pairs = part(above, 0, half);
+        return joined({product(pairs, b), product(pairs, a), part(above, half, 1)}, 2 * half + 1);
     }
 
     const StatementNode<T, Device>& node_;

@@ -34,3 +34,30 @@ auto apply(std::shared_ptr<O> op, A&&... inputs) {
 }
 
 }}  // namespace xg::XGRAD_ISA
+
+namespace xg::detail { inline namespace XGRAD_ISA {
+
+[[noreturn]] inline void refuse_on_cuda(std::string_view op) {
+    fail<DeviceError>({op, ": has no CUDA kernel; it runs on the CPU"});
+}
+
+/// The function that applies a built-in op which has no CUDA kernel.
+template <template <class, class> class Kind, class... Settings>
+auto cpu_op(Settings... settings) {
+    return [=]<class... A>(A&&... inputs) {
+        using C = Common<A...>;
+        static_assert(Real<typename C::T>,
+                      "Indices have no arithmetic: convert with xg::cast<T>(x)");
+        if constexpr (IsCuda<typename C::Device>) {
+            refuse_on_cuda(Kind<typename C::T, Cpu>(settings...).name());
+            return typename C::Result();
+        } else {
+            return xg::apply(make_pooled<Kind<typename C::T, Cpu>>(settings...),
+                             std::forward<A>(inputs)...);
+        }
+    };
+}
+
+}}  // namespace xg::detail::XGRAD_ISA
+
+// Those that factor a matrix throw `NumericError` if it holds a NaN or an infinity.

@@ -13,7 +13,8 @@ struct Rerun {
     PoolVector<NodeRef> stand_ins;  // null for an argument that needs no gradient
     PoolVector<Node*> targets;      // the same
     std::uint64_t scope = new_scope();
-    Handle result;
+    Handle
+        result;  // null if the function has taken a derivative, which the stand-ins would cut short
 
     Goal goal() const { return {Goal::Kind::boundary, targets, scope}; }
     bool captured(const Plan::Entry& entry) const { return entry.node->lineage.scope < scope; }
@@ -243,7 +244,12 @@ public:
         for (const NodeRef& node : run.stand_ins) {
             run.targets.push_back(node.get());
         }
+        std::uint64_t& oldest = this_thread().oldest_target;
+        const std::uint64_t before = std::exchange(oldest, ~std::uint64_t{0});
         run.result = capture<typename C::T, typename C::Device>(std::apply(f_, stand_ins));
+        if (std::exchange(oldest, std::min(oldest, before)) <= run.scope) {
+            run.result = {};
+        }
         return run;
     }
 

@@ -64,6 +64,12 @@ public:
     /// Finds the nodes, without recursion. Throws if any cannot run.
     [[gnu::noinline]] Plan(std::string_view op, Node& root, const Goal& goal)
         : op_(op), goal_(goal) {
+        for (const Node* target : goal.targets) {
+            if (target != nullptr && goal.kind == Goal::Kind::targets) {
+                std::uint64_t& oldest = this_thread().oldest_target;
+                oldest = std::min(oldest, target->lineage.scope);
+            }
+        }
         entries.reserve(16);
         order.reserve(16);
         for (std::uint32_t current = add(root, none); current != none;) {

@@ -212,13 +212,14 @@ private:
                 std::none_of(operands_.slots().begin(), operands_.slots().end(), borrows));
     }
 
-    /// Reading a result that is still in cache costs less than its last op does. It must not be
-    /// larger than every operand, so that keeping it at most doubles what the node holds.
+    /// Reading a result that is still in cache costs less than its last op does. The node must also
+    /// hold an operand of that size which few others share, so that memory grows by a small factor.
     bool is_worth_keeping() const {
         constexpr Index least = 1024;
         constexpr Index most = (Index{1} << 19) / sizeof(T);
         const auto is_whole = [&](const Slot& slot) {
-            return slot.value != nullptr && slot.value->size() == size_;
+            return slot.value != nullptr && slot.value->size() == size_ &&
+                   (slot.value->owner != nullptr ? slot.value->owner : slot.value)->owners() <= 8;
         };
         return !IsCuda<Device> && kernels_->packs.can_recall && size_ >= least && size_ <= most &&
                (reduce_ == nullptr || reduce_->reducer->vjp == nullptr) &&

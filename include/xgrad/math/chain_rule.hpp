@@ -5,11 +5,6 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-/// Ops, or further lists. Each header lists its ops, so that a saved Function can find them by
-/// name.
-template <class... Entries>
-struct List {};
-
 /// In which of its operands an op is linear: all together, or one while the others are constants.
 enum class Linearity : std::uint8_t { none, joint, each, first };
 

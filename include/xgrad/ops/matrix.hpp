@@ -13,37 +13,12 @@ struct TriangularOptions {
 
 }  // namespace xg
 
-namespace xg::detail { inline namespace XGRAD_ISA {
-
-[[noreturn]] inline void refuse_on_cuda(std::string_view op) {
-    fail<DeviceError>({op, ": has no CUDA kernel; the matrix ops run on the CPU"});
-}
-
-template <template <class, class> class Kind, class... Settings>
-auto matrix_op(Settings... settings) {
-    return [=]<class... A>(A&&... inputs) {
-        using C = Common<A...>;
-        static_assert(Real<typename C::T>,
-                      "Indices have no arithmetic: convert with xg::cast<T>(x)");
-        if constexpr (IsCuda<typename C::Device>) {
-            refuse_on_cuda(Kind<typename C::T, Cpu>(settings...).name());
-            return typename C::Result();
-        } else {
-            return xg::apply(make_pooled<Kind<typename C::T, Cpu>>(settings...),
-                             std::forward<A>(inputs)...);
-        }
-    };
-}
-
-}}  // namespace xg::detail::XGRAD_ISA
-
-// Those that factor a matrix throw `NumericError` if it holds a NaN or an infinity.
 namespace xg { inline namespace XGRAD_ISA {
 
 /// The diagonal of a matrix, or the diagonal matrix of a vector.
 template <detail::ArrayLike A>
 auto diag(A&& a) {
-    return detail::matrix_op<detail::Diag>()(std::forward<A>(a));
+    return detail::cpu_op<detail::Diag>()(std::forward<A>(a));
 }
 
 template <detail::ArrayLike A>
@@ -58,38 +33,38 @@ auto trace(A&& a) {
 /// A copy with zeros above a diagonal, which counts upward from the main one.
 template <detail::ArrayLike A>
 auto tril(A&& a, detail::Integer diagonal = 0) {
-    return detail::matrix_op<detail::Tril>(detail::Index{diagonal})(std::forward<A>(a));
+    return detail::cpu_op<detail::Tril>(detail::Index{diagonal})(std::forward<A>(a));
 }
 
 /// `NumericError` if `a` is singular.
 template <detail::ArrayLike A>
 auto inv(A&& a) {
-    return detail::matrix_op<detail::Solve>(detail::SolveForm{.inverts = true})(std::forward<A>(a));
+    return detail::cpu_op<detail::Solve>(detail::SolveForm{.inverts = true})(std::forward<A>(a));
 }
 
 /// The logarithm of the determinant. `NumericError` unless that is positive.
 template <detail::ArrayLike A>
 auto logdet(A&& a) {
-    return detail::matrix_op<detail::Logdet>()(std::forward<A>(a));
+    return detail::cpu_op<detail::Logdet>()(std::forward<A>(a));
 }
 
 /// The lower triangular l with l·lᵀ = (a + aᵀ)/2. `NumericError` unless that is positive definite.
 template <detail::ArrayLike A>
 auto cholesky(A&& a) {
-    return detail::matrix_op<detail::Cholesky>()(std::forward<A>(a));
+    return detail::cpu_op<detail::Cholesky>()(std::forward<A>(a));
 }
 
 /// The x with a·x = b, for `b[n]` or `b[n, k]`. `NumericError` if `a` is singular.
 template <detail::ArrayLike A, detail::ArrayLike B>
 auto solve(A&& a, B&& b) {
-    return detail::matrix_op<detail::Solve>(detail::SolveForm{})(std::forward<A>(a),
-                                                                 std::forward<B>(b));
+    return detail::cpu_op<detail::Solve>(detail::SolveForm{})(std::forward<A>(a),
+                                                              std::forward<B>(b));
 }
 
 /// As `solve`, for one triangle of `l` or its transpose. The other triangle is not read.
 template <detail::ArrayLike A, detail::ArrayLike B>
 auto solve_triangular(A&& l, B&& b, const TriangularOptions& options = {}) {
-    return detail::matrix_op<detail::Solve>(detail::SolveForm{
+    return detail::cpu_op<detail::Solve>(detail::SolveForm{
         false, true, options.lower, options.transpose})(std::forward<A>(l), std::forward<B>(b));
 }
 
