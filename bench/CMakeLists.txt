@@ -17,7 +17,7 @@ if(NOT benchmark_FOUND)
 endif()
 
 # One program runs every workload. Each file pays for the headers, so groups compile as one.
-xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp)
+xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp scalar.cpp)
 target_link_libraries(xgrad_bench PRIVATE benchmark::benchmark ${quicker_build})
 xgrad_unity(xgrad_bench)
 set_source_files_properties(statements.cpp gru.cpp PROPERTIES UNITY_GROUP training)
@@ -34,13 +34,13 @@ foreach(variant sse2 avx2 debug)
     xgrad_unity(xgrad_bench_${variant})
 endforeach()
 
-# The scalar statement's peer.
-find_path(XGRAD_ADOLC_INCLUDE_DIR adolc/adolc.h)
-find_library(XGRAD_ADOLC_LIBRARY adolc)
-if(XGRAD_ADOLC_INCLUDE_DIR AND XGRAD_ADOLC_LIBRARY)
-    target_sources(xgrad_bench PRIVATE scalar_adolc.cpp)
-    target_include_directories(xgrad_bench SYSTEM PRIVATE ${XGRAD_ADOLC_INCLUDE_DIR})
-    target_link_libraries(xgrad_bench PRIVATE ${XGRAD_ADOLC_LIBRARY})
+# The peer for scalar code, which scripts/compare installs.
+find_path(XGRAD_ADEPT_INCLUDE_DIR adept.h HINTS ${PROJECT_SOURCE_DIR}/build/adept/include)
+find_library(XGRAD_ADEPT_LIBRARY libadept.a HINTS ${PROJECT_SOURCE_DIR}/build/adept/lib)
+if(XGRAD_ADEPT_INCLUDE_DIR AND XGRAD_ADEPT_LIBRARY)
+    target_sources(xgrad_bench PRIVATE scalar_adept.cpp)
+    set_source_files_properties(scalar_adept.cpp PROPERTIES COMPILE_OPTIONS -isystem${XGRAD_ADEPT_INCLUDE_DIR})
+    target_link_libraries(xgrad_bench PRIVATE ${XGRAD_ADEPT_LIBRARY})
 endif()
 
 # The peer of the ODE's Jacobian.

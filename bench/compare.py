@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
 ODD_SIZES = ["chain:349525x3", "gru:50x24x40x100"]
 THREADED = ["chain", "mlp", "gru", "gru_large", "ragged"]
-SECTIONS = ["machine", "peers", "threads", "growth", "cliffs", "flags", "compiling"]
+SECTIONS = ["machine", "peers", "threads", "growth", "cliffs", "flags", "tapes", "compiling"]
 # The programs of cliffs.cpp, with the smaller size and how much their work grows at ten times that.
 CLIFFS = {
     "transposed_elements": ("a loop over `transpose(x)[1][i]`", 6400, 10),
@@ -107,7 +107,7 @@ class Comparison:
                 sys.exit(f"{spec}: the loss is {ours['loss']}, but {theirs['loss']} in {name}")
         best = min(results, key=lambda name: results[name]["us"])
         peer, ratio = PEERS.get(best, best), results[best]["us"] / ours["us"]
-        if not peer.startswith("xgrad"):
+        if not peer.startswith(("xgrad", "the ")):
             self.bars.append((f"{spec} ({peer})", ratio))
         target = target if self.options.threads == 1 else None
         share = 100 * limit["us"] / ours["us"] if limit else None
@@ -221,6 +221,15 @@ class Comparison:
 
         return table(["workload", *(builds[key] for key in paths if key in builds)], rows())
 
+    def tapes(self) -> str:
+        def rows() -> Iterator[Row]:
+            for name in ("libor", "garch", "burgers", "scalar"):
+                ours, theirs = (program(self.bench, name + who, (), 1)() for who in ("", "_adept"))
+                sizes = (f"{sample['tape'] / 1e3:,.0f} kB" for sample in (ours, theirs))
+                yield [f"`{name}`", *sizes, against(ours["tape"] / theirs["tape"], 2, False)]
+
+        return table(["workload", "xgrad's tape", "Adept's", "ratio"], rows())
+
     def compiling(self) -> str:
         seconds = compile_time.measure(min(3, self.options.rounds))
         quarter = seconds["libtorch"] / 4
@@ -231,6 +240,8 @@ class Comparison:
             ("the same in libtorch", "libtorch", None),
             ("each further statement of five ops", "statement", 0.15),
             ("a call of `Function::load`, with `xgrad::runtime`", "loading", 1),
+            ("`garch`'s gradient, with `<xgrad/scalar.hpp>`", "scalar", 2 * seconds["adept"]),
+            ("the same in Adept", "adept", None),
         ]
         return table(
             ["compiling", "seconds", "target"],

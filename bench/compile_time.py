@@ -8,7 +8,8 @@ from pathlib import Path
 
 from contest import Contestant, Sample, hold, output_of
 
-INCLUDE = Path(__file__).resolve().parents[1] / "include"
+ROOT = Path(__file__).resolve().parents[1]
+INCLUDE = ROOT / "include"
 STATEMENTS = 40
 
 OURS = """#include <xgrad/xgrad.hpp>
@@ -36,6 +37,28 @@ int main() {
         (a * torch::exp(-k * t) - y).square().mean().backward();
         opt.step();
     }
+"""
+
+ON_REALS = """#include <xgrad/scalar.hpp>
+#include <scalar_models.hpp>
+std::vector<double> gradient(std::span<const double> x, std::span<const double> y) {
+    xg::Tape<double> tape;
+    const auto p = tape.input(x);
+    tape.backward(garch<xg::Real<double>>(p, y));
+    return tape.grad(p);
+"""
+
+IN_ADEPT = """#include <adept.h>
+#include <scalar_models.hpp>
+std::vector<double> gradient(std::span<const double> x, std::span<const double> y) {
+    adept::Stack stack;
+    const std::vector<adept::adouble> p(x.begin(), x.end());
+    stack.new_recording();
+    garch<adept::adouble>(p, y).set_gradient(1.0);
+    stack.compute_adjoint();
+    std::vector<double> g(p.size());
+    adept::get_gradients(p.data(), p.size(), g.data());
+    return g;
 """
 
 
@@ -81,6 +104,8 @@ def measure(rounds: int) -> dict[str, float]:
             "precompiled": compiling("first", OURS, *precompiled),
             "longer": compiling("longer", OURS + further_statements(), *precompiled),
             "loads": compiling("loads", OURS + LOADING, *precompiled),
+            "scalar": compiling("reals", ON_REALS, f"-I{INCLUDE}", f"-I{ROOT}/bench"),
+            "adept": compiling("adept", IN_ADEPT, f"-I{ROOT}/build/adept/include", f"-I{ROOT}/bench"),
             "libtorch": compiling("torch", THEIRS, *torch_paths),
         }
         seconds = {key: sample["us"] / 1e6 for key, sample in hold(field, rounds).items()}

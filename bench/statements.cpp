@@ -1,7 +1,6 @@
 // The workloads that are made of statements and products. Those without a header of their own:
 //   logsumexp   of a vector; its length
 //   rosenbrock  written with slices; the number of variables
-//   scalar      a loop of one scalar statement; the number of rounds
 //   sparse      an Adam step of an Embedding; vocabulary x features x rows used
 //   dense       the same without `sparse`
 #include "chain.hpp"
@@ -27,21 +26,6 @@ void rosenbrock(benchmark::State& state, const bench::Sizes& sizes) {
         return xg::backward(
                    xg::sum(100 * xg::square(tail - xg::square(head)) + xg::square(1 - head)))
             .item();
-    });
-}
-
-void scalar(benchmark::State& state, const bench::Sizes& sizes) {
-    const xg::Var<double> a(0.5);
-    const xg::Var<double> b(0.3);
-    const xg::Var<double> start(1.0);
-    const xg::Parameters<double> leaves{a, b, start};
-    bench::time_training(state, [&] {
-        leaves.zero_grad();
-        xg::Var<double> y = start;
-        for (std::int64_t i = 0; i < sizes[0]; ++i) {
-            y = y * a + xg::sin(y) * b + 0.1;
-        }
-        return xg::backward(y).item();
     });
 }
 
@@ -73,7 +57,6 @@ const bench::Offer statements{
     {"rosenbrock", {32}, rosenbrock},
     {"logistic", bench::Logistic::default_sizes, bench::time_model<bench::Logistic>},
     {"mlp", bench::Mlp::default_sizes, bench::time_model<bench::Mlp>},
-    {"scalar", {1000}, scalar},
     {"sparse", {1000000, 64, 512}, embedding<true>},
     {"dense", {1000000, 64, 512}, embedding<false>}};
 

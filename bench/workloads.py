@@ -36,7 +36,14 @@ AGAINST_PYTHON = {
 
 # What it is, its peer's name, the peer's name in xgrad_bench, and the target if there is one.
 AGAINST_CPP: dict[str, tuple[str, str, str, float | None]] = {
-    "scalar": ("1000 scalar statements", "ADOL-C", "scalar_adolc", 2),
+    "libor": ("a LIBOR path of 80 rates and 40 steps, on `Real`", "Adept", "libor_adept", 1.2),
+    "garch": ("a GARCH likelihood of 1000 values, on `Real`", "Adept", "garch_adept", 1.2),
+    "burgers": ("100 steps of 100 cells, on `Real`", "Adept", "burgers_adept", 1.2),
+    "scalar": ("1000 scalar statements, on `Real`", "Adept", "scalar_adept", 1.2),
+    "scalar_vars": ("the same on `Var`", "xgrad, on `Real`", "scalar", None),
+    "paths": ("1000 paths of `libor`, by `vmap`", "Adept", "paths_adept", 3),
+    "branching_paths": ("the same, where half end early", "Adept", "branching_paths_adept", 1.2),
+    "tridiagonal": ("a sparse Jacobian of 100,000 rows", "the function alone", "tridiagonal_plain", None),
     "ode": ("the Jacobian of 1000 RK4 steps", "Ceres's Jet", "ode_jet", None),
     "sparse": ("an Adam step on 512 rows of [1,000,000, 64]", "xgrad, dense", "dense", None),
     "hvp": ("a Hessian product of `logistic`", "xgrad's gradient", "logistic", None),

@@ -29,6 +29,20 @@ endforeach()
 checked_example(pinn higher/pinn.cpp)
 checked_example(force_field higher/force_field.cpp)
 
+# These need only <xgrad/scalar.hpp>.
+find_path(XGRAD_ODEINT_INCLUDE_DIR boost/numeric/odeint.hpp)
+if(XGRAD_ODEINT_INCLUDE_DIR)
+    checked_example(with_odeint scalar/odeint.cpp)
+    target_include_directories(with_odeint SYSTEM PRIVATE ${XGRAD_ODEINT_INCLUDE_DIR})
+endif()
+find_path(XGRAD_IPOPT_INCLUDE_DIR IpTNLP.hpp PATH_SUFFIXES coin-or coin)
+find_library(XGRAD_IPOPT_LIBRARY ipopt)
+if(XGRAD_IPOPT_INCLUDE_DIR AND XGRAD_IPOPT_LIBRARY)
+    checked_example(with_ipopt scalar/ipopt.cpp ${XGRAD_IPOPT_LIBRARY})
+    target_include_directories(with_ipopt SYSTEM PRIVATE ${XGRAD_IPOPT_INCLUDE_DIR})
+    target_compile_definitions(with_ipopt PRIVATE HAVE_CSTDDEF)  # which Ipopt 3.11's headers ask for
+endif()
+
 find_package(Ceres QUIET)
 if(Ceres_FOUND)
     checked_example(with_ceres solvers/ceres.cpp Ceres::ceres)

@@ -20,7 +20,7 @@ if(XGRAD_SANITIZE)
     target_compile_options(xgrad_runtime PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
 endif()
 
-# Every file pays some ten seconds for the headers and the engine, so groups compile as one.
+# Every file pays some seconds for the headers, so groups compile as one.
 xgrad_program(xgrad_tests support/allocator.cpp)
 xgrad_unity(xgrad_tests)
 function(test_group name)
@@ -35,19 +35,19 @@ else()
     test_group(arrays ops/along_axis ops/join ops/product ops/reduce ops/shape)
     test_group(elementwise ops/activation ops/arithmetic ops/comparison ops/exponential
                ops/piecewise ops/trigonometric)
-    test_group(fitting fit/apply_scalar fit/least_squares fit/mgh
+    test_group(fitting fit/least_squares fit/mgh
                fit/minimize fit/verdicts ops/matrix)
     test_group(derivatives derivative/create_graph derivative/jacobian derivative/other_threads
-               derivative/zero_wins scalar/dual)
+               derivative/zero_wins)
+    test_group(scalars lifted/apply_scalar lifted/vmap robust/random_scalar_code scalar/numbers)
 endif()
 test_group(engine backend/cpu/blas backend/cpu/driver backend/cpu/loop_order
            expr/statement graph/apply graph/backward
            graph/checkpoint ops/loops)
-test_group(core math/functions core/memory core/tensor robust/huge)
+test_group(core math/functions core/memory core/tensor robust/huge scalar/sparse scalar/tape)
 test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
            robust/long_sums)
 test_group(sequences backend/cpu/threads nn/gru seq/functions seq/gru seq/ragged)
-# All that loads a Function, which alone takes half a minute.
 test_group(files function/format function/function function/registry function/trace io/npy
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
            support/expect_op_test support/files support/plain)
@@ -82,6 +82,13 @@ endif()
 add_test(NAME "every case, in one process and on one thread" COMMAND xgrad_tests)
 set_tests_properties("every case, in one process and on one thread" PROPERTIES
                      ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
+
+find_package(Eigen3 3.4 QUIET NO_MODULE)
+if(Eigen3_FOUND)
+    test_group(eigen eigen/matrices)
+    set_source_files_properties(eigen/matrices.cpp PROPERTIES COMPILE_OPTIONS -O0)
+    target_link_libraries(xgrad_tests PRIVATE Eigen3::Eigen)
+endif()
 
 add_subdirectory(project)
 if(XGRAD_TEST_DOCS)

@@ -9,6 +9,6 @@
 #include <xgrad/core/tensor.hpp>
 #include <xgrad/graph/vjp.hpp>
 #include <xgrad/math/functions.hpp>
-#include <xgrad/scalar/dual_math.hpp>
+#include <xgrad/scalar/dual.hpp>
 
 #include <xgrad/core/restore_macros.inc>

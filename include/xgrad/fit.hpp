@@ -6,9 +6,11 @@
 
 #include <xgrad/core/hide_macros.inc>
 
-#include <xgrad/fit/apply_scalar.hpp>
 #include <xgrad/fit/least_squares.hpp>
 #include <xgrad/fit/minimize.hpp>
+#include <xgrad/lifted/apply_scalar.hpp>
+#include <xgrad/lifted/reverse_mode.hpp>
+#include <xgrad/lifted/vmap.hpp>
 
 #ifdef XGRAD_DEFINITIONS
 #include <xgrad/fit/find_minimum.hpp>

@@ -12,4 +12,5 @@
 #include <xgrad/nn.hpp>
 #include <xgrad/ops.hpp>
 #include <xgrad/optim.hpp>
+#include <xgrad/scalar.hpp>
 #include <xgrad/seq.hpp>

@@ -49,6 +49,13 @@
 #define XGRAD_ISA other_isa
 #endif
 
+// For what must be inlined to be fast. In a debug build that would only slow the compiler.
+#ifdef __OPTIMIZE__
+#define XGRAD_INLINE gnu::always_inline
+#else
+#define XGRAD_INLINE
+#endif
+
 #define XGRAD_QUOTE_TOKEN(x) #x
 #define XGRAD_QUOTE(x) XGRAD_QUOTE_TOKEN(x)
 

@@ -13,10 +13,10 @@ struct Cpu {};
 namespace detail {
 
 template <class T>
-concept Real = std::same_as<T, float> || std::same_as<T, double>;
+concept Floating = std::same_as<T, float> || std::same_as<T, double>;
 
 template <class T>
-concept Element = Real<T> || std::same_as<T, std::int64_t>;
+concept Element = Floating<T> || std::same_as<T, std::int64_t>;
 
 template <class Device>
 concept IsCpu = std::same_as<Device, Cpu>;

@@ -37,11 +37,11 @@
 
 namespace xg::detail::simd { inline namespace XGRAD_ISA {
 
-template <Real T, bool wide>
+template <Floating T, bool wide>
 struct Number;
 
 /// The result of a comparison, lane by lane.
-template <Real T, bool wide>
+template <Floating T, bool wide>
 struct Mask {
     using number_type = Number<T, wide>;
     std::conditional_t<wide, xsimd::batch_bool<T>, bool> lanes;
@@ -60,7 +60,7 @@ struct Mask {
 };
 
 /// Literals convert to T on contact, so `0.5 * x` stays in float where a raw float would not.
-template <Real T, bool wide>
+template <Floating T, bool wide>
 struct Number {
     using value_type = T;
     using mask_type = Mask<T, wide>;
@@ -132,21 +132,21 @@ struct Number {
     friend mask_type operator!=(Number a, Number b) { return !(a == b); }
 };
 
-template <Real T>
+template <Floating T>
 using Pack = Number<T, true>;
 
-template <Real T>
+template <Floating T>
 using Scalar = Number<T, false>;
 
 /// A pack as the compiler's vector type.
-template <Real T>
+template <Floating T>
 using Raw = typename xsimd::batch<T>::register_type;
 
 /// A pack of unsigned integers, as wide as T.
-template <Real T>
+template <Floating T>
 using Bits = xsimd::batch<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
 
-template <Real T, bool wide>
+template <Floating T, bool wide>
 Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a,
                        typename Mask<T, wide>::number_type b) {
     if constexpr (wide) {
@@ -156,12 +156,12 @@ Number<T, wide> select(Mask<T, wide> mask, typename Mask<T, wide>::number_type a
     }
 }
 
-template <Real T>
+template <Floating T>
 Pack<T> abs(Pack<T> a) {
     return xsimd::abs(a.lanes);
 }
 
-template <Real T>
+template <Floating T>
 Pack<T> sqrt(Pack<T> a) {
 #ifdef __aarch64__
     if constexpr (sizeof(T) == 4) {  // xsimd 8 only estimates it, and makes a NaN of infinity
@@ -171,7 +171,7 @@ Pack<T> sqrt(Pack<T> a) {
     return xsimd::sqrt(a.lanes);
 }
 
-template <Real T>
+template <Floating T>
 bool any(Mask<T, true> mask) {
 #if defined(__AVX__) && !defined(__AVX512F__)  // xsimd's vtestps takes more of the core
     if constexpr (sizeof(T) == 4) {
@@ -184,14 +184,14 @@ bool any(Mask<T, true> mask) {
 #endif
 }
 
-template <Real T>
+template <Floating T>
 bool any(Mask<T, false> mask) {
     return mask.lanes;
 }
 
 /// a·b, but 0 where either is, whatever the other. Only a NaN can be wrong, and looking for one
 /// costs less than two masks.
-template <Real T, bool wide>
+template <Floating T, bool wide>
 Number<T, wide> product_unless_zero(Number<T, wide> a, Number<T, wide> b) {
     const auto product = a * b;
     using N = Number<T, wide>;
@@ -205,41 +205,41 @@ Number<T, wide> product_unless_zero(Number<T, wide> a, Number<T, wide> b) {
 }
 
 /// a·b + c, in one rounding where the hardware has it.
-template <Real T>
+template <Floating T>
 Pack<T> fma(Pack<T> a, std::type_identity_t<Pack<T>> b, std::type_identity_t<Pack<T>> c) {
     return xsimd::fma(a.lanes, b.lanes, c.lanes);
 }
 
 /// `a`, negated where the sign bit of `sign` is set.
-template <Real T>
+template <Floating T>
 Pack<T> flip_sign(Pack<T> a, Pack<T> sign) {
     return a.lanes ^ (sign.lanes & xsimd::batch<T>(T{-0.0}));
 }
 
-template <Real T>
+template <Floating T>
 Bits<T> bits_of(Pack<T> a) {
     return std::bit_cast<Bits<T>>(a.lanes);
 }
 
-template <Real T>
+template <Floating T>
 Pack<T> from_bits(Bits<T> bits) {
     return std::bit_cast<xsimd::batch<T>>(bits);
 }
 
 /// The bits of each lane, shifted left.
-template <Real T>
+template <Floating T>
 Pack<T> shift_bits(Pack<T> a, int count) {
     return from_bits<T>(bits_of(a) << count);
 }
 
 /// The given lanes of `a` and `b` laid end to end. xsimd 8 has no shuffle of two packs.
-template <std::size_t... lane, Real T>
+template <std::size_t... lane, Floating T>
 Pack<T> shuffle(Pack<T> a, Pack<T> b) {
     return xsimd::batch<T>(__builtin_shufflevector(Raw<T>(a.lanes), Raw<T>(b.lanes), lane...));
 }
 
 /// Lane i is `f` of lane i of every argument.
-template <class F, Real T, class... More>
+template <class F, Floating T, class... More>
 Pack<T> per_lane(F f, Pack<T> first, More... more) {
     using Lanes = std::array<T, Pack<T>::width>;
     const auto spill = [](Pack<T> pack) {

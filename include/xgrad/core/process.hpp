@@ -12,6 +12,7 @@
 
 namespace xg::detail {
 
+class TapeState;
 class Tracer;
 struct Process;
 
@@ -22,12 +23,32 @@ struct Modes {
     std::uint64_t scope = 0;  // of the function that is being differentiated, traced or rerun
 };
 
+/// A constant's is `none`.
+enum class RecordingNumber : std::uint32_t { none };
+
+/// Where the thread's current tape records: see scalar/tape_state.hpp.
+struct TapeCursor {
+    RecordingNumber recording{};
+    std::size_t size = 0;
+    std::size_t room = 0;        // the size at which its block is full
+    std::uintptr_t origin = 0;   // where entry 0 would be, if that block began with it
+    TapeState* tapes = nullptr;  // the current one, and from it the thread's others
+};
+
+/// What has become of the lanes that scalar code runs on: see scalar/lanes.hpp.
+struct LaneState {
+    std::uint32_t dropped = 0;  // a bit for each
+    std::uint64_t path = 0;     // a hash of the answers that the code has had
+};
+
 struct ThreadState {
     Process* process = nullptr;
     Modes modes;
     Tracer* tracer = nullptr;
     pool::Local pool;
     std::uint64_t oldest_target = 0;  // the lowest scope that a derivative was lately taken by
+    TapeCursor tape;
+    LaneState lanes;
 };
 
 /// OpenMP's threads do not survive a fork, and it would wait for them forever.
@@ -42,6 +63,7 @@ struct Process {
     std::atomic<int> tracers{
         0};  // while there are none, no operand need be checked for their marks
     alignas(64) std::atomic<std::uint64_t> last_scope{0};
+    std::atomic<std::uint32_t> last_recording{0};
 };
 
 [[XGRAD_PER_MODULE]] inline ThreadState& enter_module();

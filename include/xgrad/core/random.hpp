@@ -64,7 +64,7 @@ inline std::uint64_t draw_up_to(Rng& rng, std::uint64_t top) {
 namespace xg { inline namespace XGRAD_ISA {
 
 /// Uniform on `[lo, hi)`. `NumericError` unless the bounds are finite and in order.
-template <detail::Real T, class Device = Cpu>
+template <detail::Floating T, class Device = Cpu>
 Tensor<T, Device> uniform(const Shape& shape, double lo, double hi, Rng& rng) {
     if (!(lo <= hi) || !std::isfinite(static_cast<T>(lo)) || !std::isfinite(static_cast<T>(hi)) ||
         !std::isfinite(hi - lo)) {
@@ -78,7 +78,7 @@ Tensor<T, Device> uniform(const Shape& shape, double lo, double hi, Rng& rng) {
 }
 
 /// Normal, by the Box-Muller transform. `NumericError` unless `mean` and `sd >= 0` are finite.
-template <detail::Real T, class Device = Cpu>
+template <detail::Floating T, class Device = Cpu>
 Tensor<T, Device> normal(const Shape& shape, double mean, double sd, Rng& rng) {
     if (!(sd >= 0) || !std::isfinite(sd) || !std::isfinite(mean)) {
         detail::fail<NumericError>(
@@ -97,7 +97,7 @@ Tensor<T, Device> normal(const Shape& shape, double mean, double sd, Rng& rng) {
 }
 
 /// Uniform within ±√(6 / (fan_in + fan_out)) for weights `[out, in, ...]`.
-template <detail::Real T, class Device = Cpu>
+template <detail::Floating T, class Device = Cpu>
 Tensor<T, Device> glorot_uniform(const Shape& shape, Rng& rng) {
     detail::checked_size("glorot_uniform", shape);
     if (shape.rank() < 2) {

@@ -127,7 +127,7 @@ void for_each_across(const Block& block, const Walk& walk, F f) {
 
 template <Element T>
 [[gnu::noinline]] void fill(T* to, Index count, T value) {
-    if constexpr (Real<T>) {
+    if constexpr (Floating<T>) {
         constexpr Index width = Pack<T>::width;
         if (count >= width) {
             for (Index i = 0; i < count - width; i += width) {
@@ -144,7 +144,7 @@ template <Element T>
 template <Element T>
 void repeat_each(const T* from, Index stride, Index rows, Index length, T* to, const T* end) {
     for (Index row = 0; row < rows; ++row, to += length) {
-        if constexpr (Real<T>) {
+        if constexpr (Floating<T>) {
             // A short row takes one store, whose excess the following rows overwrite.
             if (length <= Pack<T>::width && end - to >= Pack<T>::width) {
                 Pack<T>(from[row * stride]).store(to);

@@ -99,7 +99,7 @@ public:
 
     /// A scalar, of shape `[]`.
     template <std::floating_point V>
-        requires detail::Real<T>
+        requires detail::Floating<T>
     explicit Tensor(V value) : parts_(detail::filled<T, Device>("Tensor", {}, T(value))) {}
 
     /// A copy of `values`, in row-major order. `ShapeError` unless they fill `shape`.

@@ -73,7 +73,7 @@ Layout layout_of(const E& array) {
 /// `value` as a T. Integers truncate towards zero, and refuse what they cannot hold.
 template <Element T, class V>
 T convert(const V& value) {
-    if constexpr (!Real<T> && std::floating_point<V>) {
+    if constexpr (!Floating<T> && std::floating_point<V>) {
         if (!(value >= -0x1p63 && value < 0x1p63)) {
             fail<NumericError>({"cast: ", static_cast<double>(value), " is not a 64-bit integer"});
         }

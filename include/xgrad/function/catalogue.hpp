@@ -50,7 +50,7 @@ const OpInfo* find_elementwise(std::string_view name) {
 
 template <class T, class Device, template <class, class> class Kind, Takes takes>
 std::shared_ptr<const Op<T, Device>> load_op(ArrayOp<Kind, takes> /*op*/, const SavedOp& saved) {
-    if constexpr (takes != Takes::any && Real<T> == (takes == Takes::indices)) {
+    if constexpr (takes != Takes::any && Floating<T> == (takes == Takes::indices)) {
         return nullptr;
     } else if constexpr (takes == Takes::reals_on_cpu && IsCuda<Device>) {
         if (Kind<T, Cpu>::load(saved)) {

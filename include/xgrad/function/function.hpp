@@ -25,7 +25,7 @@ namespace xg { inline namespace XGRAD_ISA {
 /// Made by `trace_function` or `load`. Copies share their parameters. Threads may call one at once.
 template <class T, class Device = Cpu>
 class Function {
-    static_assert(detail::Real<T>, "a Function computes in float or double");
+    static_assert(detail::Floating<T>, "a Function computes in float or double");
 
 public:
     /// An argument by name: `f({{"x", batch}, {"labels", labels}})`.

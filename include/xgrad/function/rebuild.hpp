@@ -88,7 +88,7 @@ std::shared_ptr<const Action> rebuild_action(const Step& step, const std::string
     if (takes_derivative(step)) {
         return std::make_shared<DerivativeAction<Device>>(step, derive<Device>);
     }
-    if constexpr (Real<T>) {
+    if constexpr (Floating<T>) {
         if (step.op == "statement") {
             return std::make_shared<StatementAction<T, Device>>(
                 read_recipe<T>(step.state, user_ops));

@@ -34,7 +34,7 @@ private:
 template <class Device>
 Step constant_step(const ArrayRef& value) {
     const ArrayRef placed = with_type(value->dtype, [&]<class T>(T /*type*/) {
-        return Real<T> ? on_device<T, Device>(*value) : value;
+        return Floating<T> ? on_device<T, Device>(*value) : value;
     });
     return {.op = "constant",
             .dtype = value->dtype,
@@ -125,7 +125,7 @@ private:
 
     template <class T>
     Handle apply_to(Handle x) const {
-        if constexpr (!Real<T>) {
+        if constexpr (!Floating<T>) {
             if (op_ == "seq.frame") {
                 return handle_of(frame_of(wrap<Indices>({on_host<T, Device>(*x.value)})));
             }

@@ -46,7 +46,7 @@ template <template <class, class> class Kind, class... Settings>
 auto cpu_op(Settings... settings) {
     return [=]<class... A>(A&&... inputs) {
         using C = Common<A...>;
-        static_assert(Real<typename C::T>,
+        static_assert(Floating<typename C::T>,
                       "Indices have no arithmetic: convert with xg::cast<T>(x)");
         if constexpr (IsCuda<typename C::Device>) {
             refuse_on_cuda(Kind<typename C::T, Cpu>(settings...).name());

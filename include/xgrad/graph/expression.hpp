@@ -206,8 +206,9 @@ constexpr bool is_well_formed() {
 template <class Op, class... A>
 auto elementwise(A&&... arguments) {
     using C = Common<A...>;
-    static_assert(Real<typename C::T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
-    if constexpr (!Real<typename C::T>) {
+    static_assert(Floating<typename C::T>,
+                  "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    if constexpr (!Floating<typename C::T>) {
         return Indices();
     } else if constexpr ((TreeOf<A>::ops + ...) >= max_statement_ops ||
                          (TreeOf<A>::operands + ...) > max_statement_operands) {
@@ -229,8 +230,8 @@ struct Elementwise {
         requires detail::Arguments<A...>
     auto operator()(A&&... arguments) const {
         using C = detail::Common<A...>;
-        using Number =
-            detail::Pack<std::conditional_t<detail::Real<typename C::T>, typename C::T, double>>;
+        using Number = detail::Pack<
+            std::conditional_t<detail::Floating<typename C::T>, typename C::T, double>>;
         if constexpr (detail::is_well_formed<Op, std::conditional_t<true, Number, A>...>()) {
             return detail::elementwise<detail::Custom<Op>>(std::forward<A>(arguments)...);
         } else {

@@ -129,7 +129,7 @@ public:
     }
 
     void give(BuiltIn /*key*/, std::size_t i, ArrayRef gradient) const override {
-        if constexpr (Real<T>) {
+        if constexpr (Floating<T>) {
             const ArrayView<T> sum = this->input_grad(i);
             const Layout layout = layout_of_view(sum);
             accumulate<T, Device>(gradient->data<T>(), Target<T>{sum.data(), &layout, false});
@@ -157,7 +157,7 @@ private:
     }
 
     [[gnu::cold]] void run_vjp() const final {
-        if constexpr (Real<T>) {
+        if constexpr (Floating<T>) {
             const OpCall<T, Device>& call = this->call_;
             VjpCall rule{call.op->name(), call.shapes};
             for (std::size_t i = 0; i < call.inputs.size(); ++i) {

@@ -99,7 +99,8 @@ template <class T, class Device>
             const bool on_cpu = call.op->reads_on_host(call.inputs.size());
             const ArrayRef there =
                 (on_cpu ? on_host<Index, Device> : on_device<Index, Device>)(*input.value);
-            call.inputs.push_back(as_is && !Real<T> ? there : contiguous<Index, Device>(*there));
+            call.inputs.push_back(as_is && !Floating<T> ? there
+                                                        : contiguous<Index, Device>(*there));
         } else {
             call.inputs.push_back(as_is ? input.value : contiguous<T, Device>(*input.value));
         }
@@ -108,14 +109,14 @@ template <class T, class Device>
     for (std::size_t k = 0; k < outputs.size(); ++k) {
         // Offsets that are made from offsets stay on the host.
         const auto make =
-            !Real<T> && call.op->reads_on_host(0) ? filled<T, Cpu> : filled<T, Device>;
+            !Floating<T> && call.op->reads_on_host(0) ? filled<T, Cpu> : filled<T, Device>;
         const Shape shape = call.op->output_shape(call.shapes, k);
         outputs[k].value = in_place ? call.inputs[0] : make("apply", shape, 0);
         outputs[k].value->updated = updates;
         call.outputs.push_back(outputs[k].value);
     }
     call.op->forward(ForwardContext<T, Device>(call, inputs));
-    if constexpr (Real<T>) {
+    if constexpr (Floating<T>) {
         for (const Handle& output : outputs) {
             if (modes().detecting && Backend<Device>::template has_nan<T>(*output.value)) {
                 fail<NumericError>({call.op->name(), ": its result holds a NaN"});

@@ -44,7 +44,7 @@ namespace xg { inline namespace XGRAD_ISA {
 /// const functions that change a leaf reach all its copies.
 template <class T, class Device = Cpu>
 class Var : public detail::sealed::Shaped<Var<T, Device>, detail::sealed::VarTag> {
-    static_assert(detail::Real<T>, "a Var holds float or double");
+    static_assert(detail::Floating<T>, "a Var holds float or double");
 
 public:
     using value_type = T;
@@ -218,9 +218,9 @@ auto constant(A&& data) {
 
 /// A constant from a float or double xtensor expression or number.
 template <class A>
-    requires(detail::XtensorExpression<A> || detail::Real<A>)
+    requires(detail::XtensorExpression<A> || detail::Floating<A>)
 auto constant(const A& data) {
-    if constexpr (detail::Real<A>) {
+    if constexpr (detail::Floating<A>) {
         return constant(Tensor<A>(data));
     } else {
         return constant(Tensor<typename A::value_type>(data));

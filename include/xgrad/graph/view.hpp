@@ -36,7 +36,7 @@ Handle view_of(const char* op, std::span<const Index> arguments, Handle&& base, 
     const Layout layout = arrange(from);
     Handle view{make_view<T>(*base.value, layout)};
     const bool of_version = is_part_of_version(*view.value);
-    if constexpr (Real<T>) {
+    if constexpr (Floating<T>) {
         if (base.node && modes().recording) {
             view.node = from.dense ? record_view<T, Device>(op, layout, std::move(base.node))
                                    : record_view<T, Device>(op, arrange(dense_layout(from.shape)),

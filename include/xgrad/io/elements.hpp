@@ -60,11 +60,11 @@ inline double decode_narrow(const Encoding& encoding, std::uint64_t bits) {
 template <Element T, class V>
 T convert_stored(V value, std::string_view what, Index position) {
     bool fits = true;
-    if constexpr (Real<T> && std::floating_point<V>) {
+    if constexpr (Floating<T> && std::floating_point<V>) {
         fits = !std::isfinite(value) || std::isfinite(static_cast<T>(value));
     } else if constexpr (std::floating_point<V>) {
         fits = value >= -0x1p63 && value < 0x1p63 && value == std::trunc(value);
-    } else if constexpr (!Real<T>) {
+    } else if constexpr (!Floating<T>) {
         fits = std::in_range<T>(value);
     }
     if (!fits) {
@@ -127,7 +127,7 @@ Tensor<T> read_array(const Bytes& bytes, std::uint64_t offset, const Encoding& e
     bytes.require(offset, stored_size(encoding, shape, what), what);
     ArrayRef array = allocate<T, Cpu>(what, shape);
     const std::span<T> out(array->data<T>(), static_cast<std::size_t>(array->size()));
-    if (encoding.kind == (Real<T> ? real : signed_integer) && encoding.size == sizeof(T) &&
+    if (encoding.kind == (Floating<T> ? real : signed_integer) && encoding.size == sizeof(T) &&
         !encoding.big_endian) {
         bytes.read(offset, std::as_writable_bytes(out));
         return Access::make<Tensor<T>>(std::move(array));

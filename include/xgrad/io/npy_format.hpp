@@ -179,7 +179,7 @@ Tensor<T> read_npy(const Bytes& bytes) {
 template <Element T>
 void write_npy(const std::filesystem::path& path, const Tensor<T>& tensor) {
     const std::string preamble =
-        npy_preamble(join({Real<T> ? "<f" : "<i", sizeof(T)}), tensor.shape());
+        npy_preamble(join({Floating<T> ? "<f" : "<i", sizeof(T)}), tensor.shape());
     replace_file(path, [&](const Sink& sink) {
         sink(std::as_bytes(std::span(preamble)));
         write_elements<T>(sink, Access::array(tensor));

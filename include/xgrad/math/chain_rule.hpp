@@ -33,7 +33,7 @@ constexpr int cost_of() {
 /// keeps the infinities and NaNs of unselected branches out of gradients. A zero partial does
 /// likewise, so that it does not matter from which end a chain is multiplied.
 template <class N, class Partial>
-N chain_rule(N adjoint, Partial partial) {
+[[XGRAD_INLINE]] inline N chain_rule(N adjoint, Partial partial) {
     if constexpr (std::same_as<Partial, One>) {
         return adjoint;
     } else if constexpr (std::same_as<Partial, MinusOne>) {

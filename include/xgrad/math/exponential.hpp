@@ -10,19 +10,19 @@
 
 namespace xg::detail::simd { inline namespace XGRAD_ISA {
 
-template <Real T>
+template <Floating T>
 constexpr T by_type(float for_float, double for_double) {
     return std::same_as<T, float> ? static_cast<T>(for_float) : static_cast<T>(for_double);
 }
 
-template <Real T>
+template <Floating T>
 inline constexpr int mantissa_bits = std::numeric_limits<T>::digits - 1;
 
-template <Real T>
+template <Floating T>
 inline constexpr T exponent_bias = std::numeric_limits<T>::max_exponent - 1;
 
 /// Adding this rounds a number to an integer, which is then the sum's lowest bits.
-template <Real T>
+template <Floating T>
 inline constexpr T rounder = by_type<T>(0x1.8p23F, 0x1.8p52);
 
 constexpr double inverse_factorial(int n) {
@@ -34,7 +34,7 @@ constexpr double inverse_factorial(int n) {
 }
 
 /// 1/first! + z/(first + step)! + z²/(first + 2·step)! + ... up to the term in 1/last!.
-template <int first, int last, int step, Real T>
+template <int first, int last, int step, Floating T>
 Pack<T> taylor(Pack<T> z) {
     constexpr double coefficient = inverse_factorial(first);
     if constexpr (first >= last) {
@@ -45,12 +45,12 @@ Pack<T> taylor(Pack<T> z) {
 }
 
 /// 2ⁿ for a whole n within the normal exponents.
-template <Real T>
+template <Floating T>
 Pack<T> power_of_two(Pack<T> n) {
     return shift_bits(n + (rounder<T> + exponent_bias<T>), mantissa_bits<T>);
 }
 
-template <Real T, class... More>
+template <Floating T, class... More>
 Pack<T> horner(Pack<T> z, double first, More... more) {
     if constexpr (sizeof...(more) == 0) {
         return first;
@@ -60,13 +60,13 @@ Pack<T> horner(Pack<T> z, double first, More... more) {
 }
 
 // The first part of ln 2 is short enough that its product with any exponent is exact.
-template <Real T>
+template <Floating T>
 inline constexpr T ln2_high = by_type<T>(0x1.62ep-1F, 0x1.62e42ffp-1);
-template <Real T>
+template <Floating T>
 inline constexpr T ln2_low = by_type<T>(0x1.0bfbe8p-15F, -0x1.718432a1b0e26p-35);
 
 /// eˣ as 2ⁿ·(1 + rest), where x = n·ln 2 + r and |r| ≤ ½ ln 2.
-template <Real T>
+template <Floating T>
 struct Exponential {
     Pack<T> rounded;  // has the exponent of 2ⁿ in its lowest bits
     Pack<T> n = rounded - (rounder<T> + exponent_bias<T>);
@@ -97,7 +97,7 @@ struct Exponential {
 };
 
 /// eˣ·2^shift. The scale is applied in two halves, which reaches denormals and the last binade.
-template <int shift, Real T>
+template <int shift, Floating T>
 [[gnu::noinline, gnu::const, gnu::flatten]] Pack<T> scaled_exp(Pack<T> x) {
     constexpr T limit = by_type<T>(104.0F, 746.0);
     // Lanes that underflow compute e⁰ instead, since making a denormal is slow on some cores.
@@ -108,7 +108,7 @@ template <int shift, Real T>
     return select(vanishes, 0, (1 + e.rest) * power_of_two(half) * second);
 }
 
-template <Real T>
+template <Floating T>
 Pack<T> exp(Pack<T> x) {
     if (any(abs(x) > by_type<T>(86.0F, 707.0))) [[unlikely]] {
         return scaled_exp<0>(x);
@@ -118,10 +118,10 @@ Pack<T> exp(Pack<T> x) {
 }
 
 /// Beyond this, 1 is lost in eˣ and e⁻ˣ is lost in 1.
-template <Real T>
+template <Floating T>
 inline constexpr T saturation = by_type<T>(20.0F, 40.0);
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> expm1(Pack<T> x) {
     const auto large = x > saturation<T>;
     const Pack<T> y =
@@ -131,7 +131,7 @@ template <Real T>
 
 /// (e - 1)/(e + 1) for e = e^|2x| = 2ⁿ·(even + odd)/(even - odd), Padé's approximant. Its quotient
 /// merges with tanh's own, which leaves a far shorter chain of dependent steps than a series does.
-template <Real T>
+template <Floating T>
 Pack<T> tanh(Pack<T> x) {
     const Pack<T> held = select(abs(x) > saturation<T> / 2, saturation<T> / 2, abs(x));
     const Pack<T> rounded = fma(held, 2 * std::numbers::log2e, rounder<T> + exponent_bias<T>);
@@ -148,7 +148,7 @@ Pack<T> tanh(Pack<T> x) {
     return flip_sign(top / fma(even - odd, 2, top), x);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> sinh(Pack<T> x) {
     const Pack<T> a = abs(x);
     const auto large = a > saturation<T>;
@@ -157,14 +157,14 @@ template <Real T>
     return flip_sign(any(large) ? select(large, scaled_exp<-1>(a), y) : y, x);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> cosh(Pack<T> x) {
     const Pack<T> half = scaled_exp<-1>(abs(x));
     return half + 0.25 / half;
 }
 
 /// A positive normal number as 2ⁿ·(1 + f), where 1 + f lies between √½ and √2.
-template <Real T>
+template <Floating T>
 struct Logarithm {
     Pack<T> n;
     Pack<T> f;
@@ -196,7 +196,7 @@ struct Logarithm {
     }
 };
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const, gnu::flatten]] Pack<T> log_of_any(Pack<T> x) {
     using Limits = std::numeric_limits<T>;
     const auto tiny = x < Limits::min();
@@ -206,7 +206,7 @@ template <Real T>
     return select(x <= 0, select(x == 0, -Limits::infinity(), Limits::quiet_NaN()), y);
 }
 
-template <Real T>
+template <Floating T>
 Pack<T> log(Pack<T> x) {
     using Limits = std::numeric_limits<T>;
     if (any(!(x >= Limits::min() && x <= Limits::max()))) [[unlikely]] {
@@ -216,7 +216,7 @@ Pack<T> log(Pack<T> x) {
 }
 
 /// log(u) for u = 1 + x, with what that sum rounded away put back.
-template <Real T>
+template <Floating T>
 Pack<T> log1p(Pack<T> x) {
     const Pack<T> u = 1 + x;
     Logarithm<T> parts(u);
@@ -229,7 +229,7 @@ Pack<T> log1p(Pack<T> x) {
 }
 
 /// The same for x between 0 and 1, where n can only be 0 or 1.
-template <Real T>
+template <Floating T>
 Pack<T> log1p_of_fraction(Pack<T> x) {
     const auto upper = x > std::numbers::sqrt2 - 1;
     return Logarithm<T>(select(upper, 1, 0), select(upper, fma(x, 0.5, -0.5), x)).value();

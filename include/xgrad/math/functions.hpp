@@ -4,10 +4,22 @@
 #include <xgrad/math/special.hpp>
 #include <xgrad/math/trigonometric.hpp>
 
+namespace xg::detail::ops { inline namespace XGRAD_ISA {
+struct Logistic;
+struct Softplus;
+}}  // namespace xg::detail::ops::XGRAD_ISA
+
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <class N>
 concept IsDual = requires(N x) { x.tangent; };
+
+/// What a number type of scalar code does with an op: see scalar/number.hpp.
+template <class N>
+struct ScalarRule {};
+
+template <class N>
+concept ScalarNumber = requires { typename ScalarRule<N>::Value; };
 
 template <class N>
 concept IsSymbol = requires(N x) { x.term; };
@@ -186,7 +198,7 @@ template <class N>
 N lgamma(N x) {
     return detail::on_values(
         [](auto a) {
-            if constexpr (detail::Real<decltype(a)>) {
+            if constexpr (detail::Floating<decltype(a)>) {
                 return detail::simd::log_gamma(a);
             } else {
                 using std::lgamma;
@@ -262,9 +274,8 @@ N rsqrt(N x) {
 
 template <class N>
 N sigmoid(N x) {
-    if constexpr (detail::IsDual<N>) {  // through the formula, the slope would overflow
-        const auto y = math::sigmoid(x.value);
-        return x.chain(y, y * (1 - y));
+    if constexpr (detail::ScalarNumber<N>) {  // through the formula, the slope would overflow
+        return detail::ScalarRule<N>::template apply<detail::ops::Logistic>(x);
     } else if constexpr (detail::IsSymbol<N>) {
         return logistic(x);
     } else {
@@ -278,8 +289,18 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A product in the chain rule: zero wins over an infinity or a NaN, whichever factor it is.
 template <class N>
-N chained(N a, N b) {
-    if constexpr (requires { product_unless_zero(a, b); }) {
+[[XGRAD_INLINE]] inline N chained(N a, N b) {
+    if constexpr (Floating<N>) {
+        // The test is spared where a factor is a literal, such as the scale 1 of a tape's new
+        // entry.
+        const auto is_plain = [](N x) { return x != 0 && x - x == 0; };
+        const N product = a * b;
+        if ((__builtin_constant_p(a) != 0 && is_plain(a)) ||
+            (__builtin_constant_p(b) != 0 && is_plain(b)) || !std::isnan(product)) [[likely]] {
+            return product;
+        }
+        return a == 0 || b == 0 ? 0 : product;
+    } else if constexpr (requires { product_unless_zero(a, b); }) {
         return product_unless_zero(a, b);
     } else {
         return math::where(a == 0 || b == 0, 0, a * b);
@@ -304,8 +325,8 @@ namespace xg::math { inline namespace XGRAD_ISA {
 /// log(1 + eˣ), without overflow.
 template <class N>
 N softplus(N x) {
-    if constexpr (detail::IsDual<N>) {  // the formula has a kink that the function lacks
-        return x.chain(math::softplus(x.value), math::sigmoid(x.value));
+    if constexpr (detail::ScalarNumber<N>) {  // the formula has a kink that the function lacks
+        return detail::ScalarRule<N>::template apply<detail::ops::Softplus>(x);
     } else if constexpr (detail::IsSymbol<N>) {
         return smooth_relu(x);
     } else {

@@ -71,6 +71,13 @@ struct Negate {
     static auto partials(auto /*y*/, auto /*x*/) { return std::tuple{math::minus_one}; }
 };
 
+struct Square {
+    static constexpr std::string_view name = "square";
+    static constexpr int cost = 1;
+    static auto value(auto x) { return x * x; }
+    static auto partials(auto /*y*/, auto x) { return std::tuple{x + x}; }
+};
+
 struct Sqrt {
     static constexpr std::string_view name = "sqrt";
     static constexpr std::string_view source = "sqrt($0)";
@@ -266,6 +273,25 @@ struct Where {
     }
 };
 
+/// The nth derivative of `digamma`.
+struct Polygamma {
+    static constexpr std::string_view name = "polygamma";
+    static constexpr std::string_view source = "polygamma($0, $1)";
+    static constexpr int cost = 400;
+    template <class N>
+    static N value(N n, N x) {
+        if constexpr (ScalarNumber<N>) {
+            return ScalarRule<N>::template apply<Polygamma>(n, x);
+        } else {
+            using simd::polygamma;
+            return static_cast<N>(polygamma(n, x));
+        }
+    }
+    static auto partials(auto /*y*/, auto n, auto x) {
+        return std::tuple{math::zero, value(n + 1, x)};
+    }
+};
+
 struct Digamma {
     static constexpr std::string_view name = "digamma";
     static constexpr std::string_view source = "digamma($0)";
@@ -273,18 +299,7 @@ struct Digamma {
     static auto value(auto x) { return math::digamma(x); }
     template <class N>
     static auto partials(N /*y*/, N x) {
-        return std::tuple{polygamma(N(1), x)};
-    }
-};
-
-/// The nth derivative of `digamma`.
-struct Polygamma {
-    static constexpr std::string_view name = "polygamma";
-    static constexpr std::string_view source = "polygamma($0, $1)";
-    static constexpr int cost = 400;
-    static auto value(auto n, auto x) { return polygamma(n, x); }
-    static auto partials(auto /*y*/, auto n, auto x) {
-        return std::tuple{math::zero, polygamma(n + 1, x)};
+        return std::tuple{Polygamma::value(N(1), x)};
     }
 };
 
@@ -350,8 +365,8 @@ struct LogicalNot : Test<LogicalNot> {
 
 /// No file names those that only derivatives use.
 using Primitives =
-    List<Add, Subtract, Multiply, Divide, Negate, Sqrt, Pow, Hypot, Exp, Expm1, Log, Log1p, Sinh,
-         Cosh, Tanh, Erf, Erfc, Lgamma, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Softplus, Abs,
+    List<Add, Subtract, Multiply, Divide, Negate, Square, Sqrt, Pow, Hypot, Exp, Expm1, Log, Log1p,
+         Sinh, Cosh, Tanh, Erf, Erfc, Lgamma, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Softplus, Abs,
          Floor, Where, Less, LessEqual, Equal, LogicalAnd, LogicalOr, LogicalNot>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA

@@ -8,14 +8,14 @@
 
 namespace xg::detail::simd { inline namespace XGRAD_ISA {
 
-template <Real T>
+template <Floating T>
 Pack<T> floor(Pack<T> x) {
     // Without SSE4.1, xsimd goes through an integer and loses the sign of zero.
     return select(x == 0, x, xsimd::floor(x.lanes));
 }
 
 /// Whole powers from -1 to 4 are multiplied out; the other lanes call the C library.
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> pow(Pack<T> x, Pack<T> p) {
     const Pack<T> square = x * x;
     Pack<T> y = select(p == 0, 1, select(p == 1, x, select(p == 2, square, square * x)));
@@ -31,7 +31,7 @@ template <Real T>
     return select(left, per_lane([](T a, T b) { return std::pow(a, b); }, x, p), y);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> hypot(Pack<T> a, Pack<T> b) {
     constexpr T large = by_type<T>(0x1p50F, 0x1p450);
     constexpr T shrink = by_type<T>(0x1p-90F, 0x1p-700);
@@ -44,7 +44,7 @@ template <Real T>
                   sqrt(fma(x, x, y * y)) / scale);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> erf(Pack<T> x) {
     if constexpr (sizeof(T) == 4) {
         return select(abs(x) > 4, flip_sign(Pack<T>(1), x), xsimd::erf(x.lanes));
@@ -53,13 +53,13 @@ template <Real T>
     }
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> erfc(Pack<T> x) {
     return per_lane([](T a) { return std::erfc(a); }, x);
 }
 
 /// log|Γ(x)|, without the write to the global `signgam` that `std::lgamma` makes.
-template <Real T>
+template <Floating T>
 T log_gamma(T x) {
 #ifdef __GLIBC__
     int sign = 0;
@@ -100,7 +100,7 @@ N digamma_formula(N x) {
     return sum + log(x) - 0.5 / x - series;
 }
 
-template <Real T>
+template <Floating T>
 T digamma(T x) {
     return static_cast<T>(digamma_formula<double>(x));
 }
@@ -136,17 +136,17 @@ inline double polygamma(double n, double x) {
     return sign * std::tgamma(n + 1) * zeta;
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> polygamma(Pack<T> n, Pack<T> x) {
     return per_lane([](T a, T b) { return static_cast<T>(polygamma(a, b)); }, n, x);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> lgamma(Pack<T> x) {
     return per_lane([](T a) { return log_gamma(a); }, x);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> digamma(Pack<T> x) {
     return per_lane([](T a) { return digamma(a); }, x);
 }

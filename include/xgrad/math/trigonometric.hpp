@@ -9,7 +9,7 @@
 namespace xg::detail::simd { inline namespace XGRAD_ISA {
 
 /// |x| as quadrant·π/2 + r with |r| ≤ π/4, and the sine and cosine of r.
-template <Real T>
+template <Floating T>
 struct Angle {
     /// Below this, the product of the quadrant and each leading part of π/2 is exact.
     static constexpr T limit = by_type<T>(8192.0F, 1048576.0);
@@ -50,40 +50,40 @@ struct Angle {
     }
 };
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const, gnu::flatten]] Pack<T> sin(Pack<T> x) {
     return Angle<T>::patch(x, flip_sign(Angle<T>(x).turned_sine(0), x),
                            [](T a) { return std::sin(a); });
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const, gnu::flatten]] Pack<T> cos(Pack<T> x) {
     return Angle<T>::patch(x, Angle<T>(x).turned_sine(1), [](T a) { return std::cos(a); });
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const, gnu::flatten]] Pack<T> tan(Pack<T> x) {
     const Angle<T> angle(x);
     return Angle<T>::patch(x, flip_sign(angle.turned_sine(0) / angle.turned_sine(1), x),
                            [](T a) { return std::tan(a); });
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> asin(Pack<T> x) {
     return xsimd::asin(x.lanes);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> acos(Pack<T> x) {
     return xsimd::acos(x.lanes);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> atan(Pack<T> x) {
     return xsimd::atan(x.lanes);
 }
 
-template <Real T>
+template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> atan2(Pack<T> y, Pack<T> x) {
     const Pack<T> a = abs(y);
     const Pack<T> b = abs(x);

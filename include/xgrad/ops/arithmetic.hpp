@@ -5,13 +5,6 @@
 
 namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
-struct Square {
-    static constexpr std::string_view name = "square";
-    static constexpr int cost = 1;
-    static auto value(auto x) { return x * x; }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{x + x}; }
-};
-
 struct Rsqrt {
     static constexpr std::string_view name = "rsqrt";
     static constexpr int cost = 9;
@@ -19,7 +12,7 @@ struct Rsqrt {
     static auto partials(auto y, auto /*x*/) { return std::tuple{-0.5 * y * y * y}; }
 };
 
-using ArithmeticOps = List<Square, Rsqrt>;
+using ArithmeticOps = List<Rsqrt>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA
 

@@ -36,7 +36,7 @@ public:
 template <class To, class From, class Device>
 Handle cast_handle(const Handle& from) {
     Handle to{convert_array<To, From, Device>(*from.value)};
-    if constexpr (Real<To> && Real<From>) {
+    if constexpr (Floating<To> && Floating<From>) {
         if (from.node && modes().recording) {
             to.node = upcast(Node::make<CastNode<To, From, Device>>(1, to.value->shape()));
             to.node->set_input(0, NodeRef(from.node).leak());
@@ -56,7 +56,7 @@ template <detail::Element To, detail::Native A>
 auto cast(A&& x) {
     using From = typename detail::Common<A>::T;
     using Device = typename detail::Common<A>::Device;
-    using Result = detail::ResultOf<To, Device, detail::HoldsVar<A> && detail::Real<To>>;
+    using Result = detail::ResultOf<To, Device, detail::HoldsVar<A> && detail::Floating<To>>;
     if constexpr (std::same_as<To, From>) {
         return detail::eager(std::forward<A>(x));
     } else {

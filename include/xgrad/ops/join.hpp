@@ -167,7 +167,7 @@ template <class T, class Device, class Add>
 void add_spread_grad(const Backward<T, Device>& c, std::size_t i, const Shape& shape, Add add) {
     if (c.input_shape(i) == shape) {
         add(c.input_grad(i).data());
-    } else if constexpr (Real<T>) {
+    } else if constexpr (Floating<T>) {
         const Layout layout = broadcast_layout(dense_layout(c.input_shape(i)), shape);
         T* spread = c.scratch(shape).data();
         fill_on<Device>(spread, layout.size, T{0});

@@ -299,7 +299,8 @@ XGRAD_CLASS_COMPILED_ONCE(OPS, Product)
 template <class... A>
 auto product(bool linear, A&&... operands) {
     using C = Common<A...>;
-    static_assert(Real<typename C::T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    static_assert(Floating<typename C::T>,
+                  "Indices have no arithmetic: convert with xg::cast<T>(x)");
     return xg::apply(make_pooled<Product<typename C::T, typename C::Device>>(linear),
                      std::forward<A>(operands)...);
 }

@@ -241,7 +241,7 @@ template <class Kind, class A>
 auto reduction(A&& operand, Over over) {
     using T = typename Common<A>::T;
     using Device = typename Common<A>::Device;
-    static_assert(Real<T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    static_assert(Floating<T>, "Indices have no arithmetic: convert with xg::cast<T>(x)");
     const Reducer<T>& reducer = Kind::template on<T, Device>;
     auto result =
         Access::make<sealed::Reduction<Advice<HoldsVar<A>>, T, Device, TreeOf<A>::operands>>(

@@ -102,7 +102,7 @@ namespace xg { inline namespace XGRAD_ISA {
 template <detail::ArrayLike A>
 auto cumsum(A&& x, detail::Integer axis) {
     using C = detail::Common<A>;
-    static_assert(detail::Real<typename C::T>,
+    static_assert(detail::Floating<typename C::T>,
                   "Indices have no arithmetic: convert with xg::cast<T>(x)");
     return xg::apply(detail::make_pooled<detail::Cumsum<typename C::T, typename C::Device>>(axis),
                      std::forward<A>(x));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <xgrad/core/errors.hpp>
-#include <xgrad/math/functions.hpp>
+#include <xgrad/scalar/cmath.hpp>
 
 #include <algorithm>
 #include <array>
@@ -13,38 +13,22 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-/// What a Dual over T treats as a constant.
-template <class V, class T>
-concept ConstantFor = Arithmetic<V> || std::same_as<V, T>;
-
 template <class T, std::size_t N>
-inline constexpr bool fills_register = Real<T> && std::has_single_bit(N) && N * sizeof(T) >= 16 &&
-                                       N * sizeof(T) <= sizeof(Pack<float>);
-
-/// Whether `test` holds for a number's value and, if it is a Dual, for all of its tangents.
-template <class T, class Test>
-bool holds_throughout(const T& x, Test test) {
-    if constexpr (IsDual<T>) {
-        return holds_throughout(x.value, test) &&
-               std::all_of(x.tangent.begin(), x.tangent.end(),
-                           [&](const auto& t) { return holds_throughout(t, test); });
-    } else {
-        return test(x);
-    }
-}
+inline constexpr bool fills_register = Floating<T> && std::has_single_bit(N) &&
+                                       N * sizeof(T) >= 16 && N * sizeof(T) <= sizeof(Pack<float>);
 
 /// Whether a number's value is finite and not zero, so that no product with it is zero times
-/// infinity. The lanes of a pack are not looked at.
+/// infinity. The lanes of a pack are not looked at, and so are not known to be.
 template <class T>
 bool is_plain_factor(const T& x) {
     if constexpr (IsDual<T>) {
         return is_plain_factor(x.value);
-    } else if constexpr (Real<T>) {
+    } else if constexpr (Floating<T>) {
         using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
         constexpr Bits infinity = std::bit_cast<Bits>(std::numeric_limits<T>::infinity());
         return 2 * std::bit_cast<Bits>(x) - 1 < 2 * infinity - 1;  // without the sign
     } else {
-        return true;
+        return false;
     }
 }
 
@@ -52,11 +36,8 @@ bool is_plain_factor(const T& x) {
 template <class T, class S>
 T along(const T& tangent, const S& slope) {
     if constexpr (IsDual<T>) {
-        const auto is_zero = [](auto t) { return t == 0; };
-        return holds_throughout(tangent, is_zero) || holds_throughout(slope, is_zero)
-                   ? T()
-                   : tangent * slope;
-    } else if constexpr (Real<S>) {  // the tangent may be a register of them
+        return product_unless_zero(tangent, slope);
+    } else if constexpr (Floating<S>) {  // the tangent may be a register of them
         return ((tangent != 0) & (slope - T{} != 0)) ? tangent * slope : T{};
     } else {
         return chained(tangent, slope);
@@ -105,12 +86,16 @@ struct Dual {
 
     /// f(*this), given f's `result` and `slope` at the value. Zero wins, in either factor.
     Dual chain(const T& result, const T& slope) const {
-        if constexpr (detail::Real<T>) {
+        if constexpr (detail::Floating<T>) {
             if (detail::is_plain_factor(slope)) [[likely]] {
                 return {result, each([&](auto t) { return t * slope; }, tangent)};
             }
         }
         return {result, each([&](auto t) { return detail::along(t, slope); }, tangent)};
+    }
+
+    friend Dual product_unless_zero(const Dual& a, const Dual& b) {
+        return {detail::chained(a.value, b.value), (a * b).tangent};
     }
 
     friend Dual operator+(const Dual& a) { return a; }
@@ -191,6 +176,19 @@ struct Dual {
     }
     friend auto operator!=(const Dual& a, const Dual& b) { return a.value != b.value; }
 
+    friend Dual max(const Dual& a, const Dual& b) {
+        return detail::scalar_op<detail::ops::Larger>(a, b);
+    }
+    friend Dual min(const Dual& a, const Dual& b) {
+        return detail::scalar_op<detail::ops::Smaller>(a, b);
+    }
+
+    /// Truncates the value, for an index.
+    template <std::integral I>
+    explicit operator I() const {
+        return static_cast<I>(value);
+    }
+
     /// Prints the value.
     friend std::ostream& operator<<(std::ostream& out, const Dual& x) { return out << x.value; }
 
@@ -223,6 +221,48 @@ private:
 };
 
 }}  // namespace xg::XGRAD_ISA
+
+namespace xg::detail { inline namespace XGRAD_ISA {
+
+template <class T, std::size_t N>
+struct ScalarRule<Dual<T, N>> {
+    using D = Dual<T, N>;
+    using Value = T;
+
+    static const T& value(const D& x) { return x.value; }
+
+    template <class Op, class... A>
+    static D apply(const A&... x) {
+        const auto y = static_cast<T>(Op::value(primal<D>(x)...));
+        return std::apply([&](const auto&... partials) { return sum(y, term(y, x, partials)...); },
+                          Op::partials(y, primal<D>(x)...));
+    }
+
+private:
+    template <class A, class Partial>
+    static auto term(const T& y, const A& x, const Partial& partial) {
+        if constexpr (is_active<D, A, Partial> && N > 0) {
+            return x.chain(y, chain_rule(T(1), partial));
+        } else {
+            return Zero{};
+        }
+    }
+
+    template <class A, class B = Zero>
+    static D sum(const T& y, const A& a, const B& b = {}) {
+        if constexpr (!std::same_as<A, Zero> && !std::same_as<B, Zero>) {
+            return {y, (a + b).tangent};
+        } else if constexpr (!std::same_as<A, Zero>) {
+            return a;
+        } else if constexpr (!std::same_as<B, Zero>) {
+            return b;
+        } else {
+            return y;
+        }
+    }
+};
+
+}}  // namespace xg::detail::XGRAD_ISA
 
 template <class T, std::size_t N>
 struct std::numeric_limits<xg::Dual<T, N>> : std::numeric_limits<T> {};

@@ -16,7 +16,7 @@ auto op_for(Settings... settings) {
 template <template <class, class> class Kind, class V, class... Settings>
 V over_sequences(const Ragged<V>& x, Settings... settings) {
     static_assert(
-        Real<typename V::value_type> || std::same_as<Kind<float, Cpu>, PickRows<float, Cpu>>,
+        Floating<typename V::value_type> || std::same_as<Kind<float, Cpu>, PickRows<float, Cpu>>,
         "Indices have no arithmetic: convert with xg::cast<T>(x)");
     return xg::apply(op_for<Kind, V>(settings...), x.values(), x.offsets().indices());
 }

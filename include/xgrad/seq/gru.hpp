@@ -193,7 +193,7 @@ auto run_gru(GruForm form, X&& x, Rest&&... rest) {
     form.with_last = outputs > 1;
     const auto run = [&]<class A>(A&& rows, const auto&... offsets) {
         using C = Common<Rest..., A>;
-        static_assert(Real<typename C::T>,
+        static_assert(Floating<typename C::T>,
                       "Indices have no arithmetic: convert with xg::cast<T>(x)");
         return xg::apply<outputs>(make_pooled<GruOp<typename C::T, typename C::Device>>(form),
                                   std::forward<A>(rows), std::forward<Rest>(rest)..., offsets...);

@@ -54,7 +54,7 @@ void add_segment_sums(const Sequences& sequences, const T* rows, Index width, bo
         fill(sum.data(), width, T{0});
         if (length <= most_summed_plainly) {
             add_rows<T>({first, width}, {sum.data(), 0}, length, width);
-        } else if constexpr (Real<T>) {
+        } else if constexpr (Floating<T>) {
             const Layout spread = broadcast_layout(dense_layout({width}), {length, width});
             accumulate(first, Target<T>{sum.data(), &spread, false});
         }

@@ -81,7 +81,7 @@ inline bool blas_has_own_threads() {
 }
 
 /// c += a·b, where nothing is empty and c is `row_major`.
-template <Real T>
+template <Floating T>
 void blas_product(const Matrix<const T>& a, const Matrix<const T>& b, const Matrix<T>& c) {
     require_blas_extents(c.rows, c.cols, a.cols);
     const auto m = static_cast<int>(c.rows);

@@ -12,7 +12,7 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <Real T>
+template <Floating T>
 class BlockedGemm {
     static constexpr Index width = Panel<T>::width;
     static constexpr Index panel_cols = Panel<T>::most_cols;

@@ -66,7 +66,7 @@ template <class T>
 }
 
 /// c += a·b. On the GPU, zero times infinity stays a NaN.
-template <Real T, class Device = Cpu>
+template <Floating T, class Device = Cpu>
 [[gnu::noinline]] void add_chained_product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
     if constexpr (IsCuda<Device>) {
         add_product<T, Device>(a, b, c);

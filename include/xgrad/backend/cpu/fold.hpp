@@ -24,7 +24,7 @@ N extreme_of(N a, N b) {
         const auto chosen = (greater ? x > y : x < y) ? x : y;
         return x != x ? x : chosen;  // NOLINT(misc-redundant-expression): a NaN
     };
-    if constexpr (Real<N>) {
+    if constexpr (Floating<N>) {
         return choose(a, b);
     } else {
         return typename N::Register(choose(a.raw(), b.raw()));

@@ -30,7 +30,7 @@ inline bool suits_own_kernel(Index m, Index n, Index k) {
 }
 
 /// c += a·b, where nothing is empty and c is `row_major`.
-template <Real T>
+template <Floating T>
 [[gnu::noinline]] void add_short_product(const Matrix<const T>& a, const Matrix<const T>& b,
                                          const Matrix<T>& c) {
     if constexpr (has_own_products) {
@@ -47,7 +47,7 @@ template <Real T>
 }
 
 /// A row-major matrix of working memory, which starts as zeros.
-template <Real T>
+template <Floating T>
 class OwnMatrix {
 public:
     OwnMatrix(Index rows, Index cols) : memory_(rows * cols), rows_(rows), cols_(cols) { clear(); }
@@ -79,7 +79,7 @@ inline Index float_product_depth(Index rows, Index cols) {
 }
 
 /// c += a·b.
-template <Real T, class Device = Cpu>
+template <Floating T, class Device = Cpu>
 [[gnu::noinline]] void add_product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
     if constexpr (IsCuda<Device>) {
         cuda::Math<T>::product(a, b, c);

@@ -13,7 +13,7 @@
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `lanes` are sorted by length, longest first, so that those live at any step come first.
-template <Real T>
+template <Floating T>
 class GruPass {
 public:
     GruPass(const GruArrays<const T>& in, bool reset_after, std::span<const GruLane> lanes)

@@ -92,7 +92,7 @@ struct GruWeights {
     }
 };
 
-template <Real T>
+template <Floating T>
 class GruCell {
     using P = Pack<T>;
 
@@ -138,7 +138,7 @@ private:
 };
 
 /// A step backward. Its states are the gradients of the states, and its rows those of the rows.
-template <Real T>
+template <Floating T>
 class GruAdjointCell {
     using P = Pack<T>;
 

@@ -7,7 +7,7 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <Real T>
+template <Floating T>
 class GruLanes {
 public:
     /// Takes every `shares`th lane, which keeps them sorted and the shares even. `rows` are those

@@ -147,7 +147,7 @@ public:
                 T* const row = table + offset + index * stride_;
                 if (row_.dense) {
                     add_rows<T>({from, 0}, {row, 0}, 1, row_.size);
-                } else if constexpr (Real<T>) {
+                } else if constexpr (Floating<T>) {
                     scatter<Adding>(from, walk_, 0, row_.size, row);
                 }
             });

@@ -11,7 +11,7 @@
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A row's last pack reaches into what follows it, so the last few rows are taken one by one.
-template <Real T>
+template <Floating T>
 class NarrowGemv {
     using P = Pack<T>;
     static constexpr Index width = P::width;

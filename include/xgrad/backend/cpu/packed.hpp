@@ -7,7 +7,7 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <Real T>
+template <Floating T>
 class PackedMatrix {
     static constexpr Index panel_cols = Panel<T>::most_cols;
 

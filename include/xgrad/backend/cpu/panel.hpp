@@ -10,7 +10,7 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <Real T>
+template <Floating T>
 class Panel {
     using P = Pack<T>;
 

@@ -46,7 +46,7 @@ void add_rows(Rows<const T> from, Rows<T> to, Index rows, Index length) {
     for (Index row = 0; row < rows && length > 0; ++row) {
         const T* in = from.data + row * from.stride;
         T* out = to.data + row * to.stride;
-        if constexpr (Real<T>) {
+        if constexpr (Floating<T>) {
             fold_row(in, length, out, 1, Plainly<Adding>{});
         } else {
             std::transform(in, in + length, out, out, std::plus<>{});

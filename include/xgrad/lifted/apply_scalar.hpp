@@ -3,11 +3,25 @@
 
 #include <xgrad/backend/cpu/fold.hpp>
 #include <xgrad/graph/apply.hpp>
-#include <xgrad/scalar/dual_math.hpp>
+#include <xgrad/scalar/dual.hpp>
 
 #include <cstring>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
+
+[[noreturn]] inline void refuse_second_order() {
+    fail<GraphError>(
+        {"apply_scalar: has second derivatives only within hvp, value_grad_hvp and "
+         "hessian, since its code runs before create_graph asks for them"});
+}
+
+/// The argument of an op that runs scalar code.
+template <class A>
+auto scalar_code_input(std::string_view op, A&& x) {
+    static_assert(OnDevice<A, Cpu>, "apply_scalar and vmap run on the CPU");
+    require_no_tracer(op, "a file cannot hold its code; write it with array ops, or as an xg::Op");
+    return eager(std::forward<A>(x));
+}
 
 /// Keeps the derivatives of scalar code, as `[inputs, outputs]` and, for Hessians,
 /// `[inputs, inputs, outputs]`. The code runs only in forward, so what it captures may then die.
@@ -35,9 +49,7 @@ public:
 
     void curvature(const Curvature<T>& c) const override {
         if (order_ < 2) {
-            fail<GraphError>(
-                {"apply_scalar: has second derivatives only within hvp, value_grad_hvp and "
-                 "hessian, since its code runs before create_graph asks for them"});
+            refuse_second_order();
         }
         const ArrayView<const T> tangent = c.input_tangent(0);
         for (Index j = 0; j < std::ssize(tangent); ++j) {
@@ -177,11 +189,8 @@ namespace xg { inline namespace XGRAD_ISA {
 template <class Body, detail::ArrayLike A>
 auto apply_scalar(Body&& code, A&& x, detail::Integer outputs) {
     using T = typename detail::Common<A>::T;
-    static_assert(detail::OnDevice<A, Cpu>, "apply_scalar runs on the CPU");
-    detail::require_no_tracer(
-        "apply_scalar", "a file cannot hold its code; write it with array ops, or as an xg::Op");
     using Kind = detail::ScalarCode<T, std::remove_reference_t<Body>, detail::HoldsVar<A>>;
-    const auto input = detail::eager(std::forward<A>(x));
+    const auto input = detail::scalar_code_input("apply_scalar", std::forward<A>(x));
     const int order = detail::order_of(detail::slot_of(input).node);
     return xg::apply(detail::make_pooled<Kind>(code, outputs, order), input);
 }

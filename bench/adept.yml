@@ -1,0 +1,6 @@
+# The peer for scalar code.
+name: xgrad-adept
+channels:
+  - conda-forge
+dependencies:
+  - adept
