@@ -105,7 +105,9 @@ def measure(rounds: int) -> dict[str, float]:
             "longer": compiling("longer", OURS + further_statements(), *precompiled),
             "loads": compiling("loads", OURS + LOADING, *precompiled),
             "scalar": compiling("reals", ON_REALS, f"-I{INCLUDE}", f"-I{ROOT}/bench"),
-            "adept": compiling("adept", IN_ADEPT, f"-I{ROOT}/build/adept/include", f"-I{ROOT}/bench"),
+            "adept": compiling(
+                "adept", IN_ADEPT, f"-I{ROOT}/build/adept/include", f"-I{ROOT}/bench"
+            ),
             "libtorch": compiling("torch", THEIRS, *torch_paths),
         }
         seconds = {key: sample["us"] / 1e6 for key, sample in hold(field, rounds).items()}

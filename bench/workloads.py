@@ -43,7 +43,12 @@ AGAINST_CPP: dict[str, tuple[str, str, str, float | None]] = {
     "scalar_vars": ("the same on `Var`", "xgrad, on `Real`", "scalar", None),
     "paths": ("1000 paths of `libor`, by `vmap`", "Adept", "paths_adept", 3),
     "branching_paths": ("the same, where half end early", "Adept", "branching_paths_adept", 1.2),
-    "tridiagonal": ("a sparse Jacobian of 100,000 rows", "the function alone", "tridiagonal_plain", None),
+    "tridiagonal": (
+        "a sparse Jacobian of 100,000 rows",
+        "the function alone",
+        "tridiagonal_plain",
+        None,
+    ),
     "ode": ("the Jacobian of 1000 RK4 steps", "Ceres's Jet", "ode_jet", None),
     "sparse": ("an Adam step on 512 rows of [1,000,000, 64]", "xgrad, dense", "dense", None),
     "hvp": ("a Hessian product of `logistic`", "xgrad's gradient", "logistic", None),

@@ -37,6 +37,7 @@ struct Eigen::NumTraits<N> : NumTraits<xg::detail::PlainOf<N>> {
     static N highest() { return Plain::highest(); }
     static N lowest() { return Plain::lowest(); }
     static N infinity() { return Plain::infinity(); }
+    // NOLINTNEXTLINE(readability-identifier-naming): the name is Eigen's
     static N quiet_NaN() { return Plain::quiet_NaN(); }
 
 private:

@@ -55,8 +55,8 @@ public:
     template <class... Place>
     BlockImpl(Xpr& xpr, Eigen::Index first, Place... place) : Base(xpr, first, place...) {}
 
-    void makeHouseholderInPlace(Number& tau,
-                                Number& beta) {  // NOLINT(readability-identifier-naming)
+    // NOLINTNEXTLINE(readability-identifier-naming): the name is Eigen's
+    void makeHouseholderInPlace(Number& tau, Number& beta) {
         const Number first = this->coeff(0);
         const Number squares = this->squaredNorm();
         if (this->size() == 1 || squares <= std::numeric_limits<Number>::min()) {

@@ -293,7 +293,7 @@ template <class N>
     if constexpr (Floating<N>) {
         // The test is spared where a factor is a literal, such as the scale 1 of a tape's new
         // entry.
-        const auto is_plain = [](N x) { return x != 0 && x - x == 0; };
+        const auto is_plain = [](N x) { return x != 0 && std::isfinite(x); };
         const N product = a * b;
         if ((__builtin_constant_p(a) != 0 && is_plain(a)) ||
             (__builtin_constant_p(b) != 0 && is_plain(b)) || !std::isnan(product)) [[likely]] {

@@ -20,20 +20,21 @@ struct EntryId {
     std::size_t index() const { return static_cast<std::size_t>(number); }
 };
 
+/// A pack without its alignment, which would pad an entry by a third.
+template <class T>
+struct StowedPack {
+    std::array<T, Pack<T>::width> lanes;
+
+    StowedPack(Pack<T> pack) { pack.store(lanes.data()); }
+    operator Pack<T>() const { return Pack<T>::load(lanes.data()); }
+};
+
 /// A partial as an entry holds it.
 template <class T>
 struct Stowed : std::type_identity<T> {};
 
-/// A pack's alignment would pad an entry by a third.
 template <class T>
-struct Stowed<Pack<T>> {
-    struct type {
-        std::array<T, Pack<T>::width> lanes;
-
-        type(Pack<T> pack) { pack.store(lanes.data()); }
-        operator Pack<T>() const { return Pack<T>::load(lanes.data()); }
-    };
-};
+struct Stowed<Pack<T>> : std::type_identity<StowedPack<T>> {};
 
 template <class T>
 class Entries {
