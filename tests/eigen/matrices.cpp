@@ -72,6 +72,21 @@ TEST_CASE("Eigen multiplies by matrices of doubles, and rotates") {
     });
 }
 
+TEST_CASE("a large product of Reals stays on its thread, and Eigen's vectors serve as ranges") {
+    const Eigen::MatrixXd plain = xg::to_eigen(wave(1, {64, 64}));
+    xg::Tape<double> tape;
+    const std::vector<xg::Real<double>> x = tape.input(plain.row(1));
+    const MatrixOf<xg::Real<double>> m = plain * x[2];
+    const MatrixOf<xg::Real<double>> square = m * m;
+    tape.backward(square(0, 0));
+    CHECK(difference({tape.grad(x)[2]}, {2 * plain(1, 2) * plain.row(0).dot(plain.col(0))},
+                     1e-12) == "");
+
+    const auto g = [](auto in) { return in[2] * in[2] * in[2]; };
+    CHECK(xg::sparse_hessian(g, plain.row(1), xg::hessian_pattern(g, plain.row(1))).values ==
+          Values{6 * plain(1, 2)});
+}
+
 TEST_CASE("Tensors and Eigen's matrices are copied into each other") {
     const Eigen::Matrix<float, 2, 3> m{{1, 2, 3}, {4, 5, 6}};
     const xg::Tensor<float> t = xg::from_eigen(m);

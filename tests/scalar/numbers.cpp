@@ -58,6 +58,7 @@ TEST_CASE("Dual and Real have first and second derivatives of <cmath>") {
                          hypot(x, 2, x) + lerp(x, 3, x));
     EXPECT_DUAL(1.3, x * (rint(x) + nearbyint(x) + logb(3 * x) + lround(x) + ilogb(5 * x)) +
                          max(x, x * x) * min(x, -x) + nextafter(x, 9));
+    EXPECT_DUAL(0.0, hypot(x, 2 * x, 1) + max(x, numeric_limits<decltype(x)>::lowest() + 0 * x));
     expect_dual("frexp, modf and remquo", 5.3, [](auto x) {
         using namespace std;
         int e = 0;
@@ -75,7 +76,9 @@ TEST_CASE("a Real mixes with plain numbers, compares, casts to an index and prin
            signbit(-R())));
     CHECK((isinf(1 / R()) && isnan(R() / 0) && !isfinite(R(std::numeric_limits<R>::infinity())) &&
            isless(x, 3)));
-    CHECK(std::max(x, R(1)) == x);
+    constexpr R one = 1;
+    enum { two = 2 };
+    CHECK(std::max(x * two, std::numeric_limits<R>::epsilon()) == 5.5 * one);
     CHECK(static_cast<int>(-x) == -2);
     CHECK(x++ == 2.75);
     CHECK(xg::value_of(--x) + xg::value_of(1) + xg::value_of(xg::Dual<float>(2)) == 5.75F);

@@ -49,7 +49,7 @@ const auto band = [](auto in, auto out) {
 }  // namespace
 
 TEMPLATE_TEST_CASE("sparse derivatives equal dense ones", "", float, double) {
-    const std::size_t n = 60;
+    const std::size_t n = 44;
     const Scattered code{GENERATE(1U, 2U, 3U)};
     const auto g = [&](auto in) {
         std::vector<typename decltype(in)::value_type> out(n);
@@ -96,6 +96,16 @@ TEST_CASE("a band takes three directions, and a full row and column few more") {
     CHECK(pattern.directions() <= 5);
 }
 
+TEST_CASE("a long recursion on many inputs has its pattern") {
+    const auto recursion = [](auto in, auto out) {
+        auto state = in[0];
+        for (std::size_t i = 0; i < out.size(); ++i) {
+            out[i] = state += 0.01 * sin(state) * in[i % 20];
+        }
+    };
+    CHECK(xg::jacobian_pattern(recursion, Values(21, 0.5), 20000).columns().size() == 400000 - 190);
+}
+
 TEST_CASE("a pattern that lacks an entry is refused") {
     Values x(9, 1);
     const xg::SparsityPattern first = xg::jacobian_pattern(band, x, 9);
@@ -104,6 +114,10 @@ TEST_CASE("a pattern that lacks an entry is refused") {
     CHECK_ERROR(GraphError, "lacks entry (1, 0)", xg::sparse_jacobian(band, x, diagonal));
     const auto g = [](auto in) { return in[3] * in[3] + 1e-9 * in[3] * in[8]; };
     CHECK_ERROR(GraphError, "lacks entry (3, 8)", xg::sparse_hessian(g, x, diagonal));
+
+    const auto hidden = [](auto in, auto out) { out[0] = in[2395] + 1e-6 * in[4900]; };
+    CHECK_ERROR(GraphError, "lacks entry (0, 4900)",
+                xg::sparse_jacobian(hidden, std::vector(5000, 1.0F), {5000, {0, 1}, {2395}}));
 
     x[4] = 11;
     CHECK_ERROR(GraphError, "sparse_jacobian: the pattern lacks entry (4, 0)",

@@ -35,7 +35,7 @@ TEST_CASE("a tape sweeps several results, each afresh") {
     tape.backward(Taped(2) * Taped(4));
     CHECK(tape.grad(a) == 0);
 
-    const std::vector<Taped> x = tape.input(Values{2, 3});
+    const std::vector<Taped> x = tape.input({2, 3});
     tape.backward(std::vector{x[0] * x[1], -x[1], Taped(1)}, Values{10, 1, 5});
     CHECK(tape.grad(x) == Values{30, 19});
     CHECK_ERROR(ShapeError, "2 results need as many seeds, got 1", tape.backward(x, Values{1}));

@@ -17,9 +17,8 @@ concept Mixing = ScalarNumber<N> && std::same_as<Plain, PlainOf<N>>;
 template <class Matrix>
 using TraitsOf = Eigen::internal::traits<std::remove_cvref_t<Matrix>>;
 
-template <class Lhs, class Rhs>
-concept MixedFactors = Mixing<typename TraitsOf<Lhs>::Scalar, typename TraitsOf<Rhs>::Scalar> ||
-                       Mixing<typename TraitsOf<Rhs>::Scalar, typename TraitsOf<Lhs>::Scalar>;
+template <class Matrix>
+concept OfOurNumbers = ScalarNumber<typename TraitsOf<Matrix>::Scalar>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
@@ -56,9 +55,10 @@ struct Eigen::ScalarBinaryOpTraits<Plain, N, Op> {
     using ReturnType = N;
 };
 
-/// Eigen's blocked products take only one scalar type, so these go element by element.
+/// Eigen's blocked products take only one scalar type, and start threads, which have no tape. So
+/// these go element by element.
 template <class Lhs, class Rhs>
-    requires xg::detail::MixedFactors<Lhs, Rhs>
+    requires xg::detail::OfOurNumbers<Lhs> || xg::detail::OfOurNumbers<Rhs>
 struct Eigen::internal::product_type<Lhs, Rhs> {
     static constexpr int value = xg::detail::TraitsOf<Lhs>::RowsAtCompileTime == 1 &&
                                          xg::detail::TraitsOf<Rhs>::ColsAtCompileTime == 1

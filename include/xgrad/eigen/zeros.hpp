@@ -43,7 +43,7 @@ struct Eigen::internal::triangular_solve_vector<A, B, Size, Eigen::OnTheLeft, mo
 /// The QR decompositions reflect their columns as blocks. Eigen leaves one as it is if it is
 /// already zero below the diagonal; this reflects it, as Eigen does the columns nearby.
 template <class Xpr, int block_rows, int block_cols, bool panel>
-    requires xg::detail::ScalarNumber<typename xg::detail::TraitsOf<Xpr>::Scalar>
+    requires xg::detail::OfOurNumbers<Xpr>
 class Eigen::BlockImpl<Xpr, block_rows, block_cols, panel, Eigen::Dense>
     : public Eigen::internal::BlockImpl_dense<Xpr, block_rows, block_cols, panel> {
     using Number = typename xg::detail::TraitsOf<Xpr>::Scalar;

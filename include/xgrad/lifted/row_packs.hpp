@@ -21,7 +21,7 @@ struct Lanes : Operators<Lanes<T>, Pack<T>> {
 
     Lanes() = default;
     template <ConstantFor<Pack<T>> V>
-    Lanes(const V& constant) : value(constant) {}
+    Lanes(const V& constant) : value(constant_as<Pack<T>>(constant)) {}
 };
 
 }  // namespace sealed
@@ -138,4 +138,4 @@ struct RowShares {
 }}  // namespace xg::detail::XGRAD_ISA
 
 template <class T>
-struct std::numeric_limits<xg::detail::Lanes<T>> : std::numeric_limits<T> {};
+struct std::numeric_limits<xg::detail::Lanes<T>> : xg::detail::LimitsOf<xg::detail::Lanes<T>> {};

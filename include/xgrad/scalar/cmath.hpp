@@ -18,7 +18,8 @@ template <class A, class B, class... More>
 struct ScalarAmong<A, B, More...> : ScalarAmong<B, More...> {};
 
 template <class... A>
-concept ScalarOperands = (ScalarNumber<A> || ...);
+concept ScalarOperands =
+    (ScalarNumber<A> || ...) && (std::convertible_to<A, typename ScalarAmong<A...>::type> && ...);
 
 template <class Op, class... A>
 [[XGRAD_INLINE]] inline auto scalar_op(const A&... x) {
@@ -222,9 +223,13 @@ template <class A, class B, class C>
     requires detail::ScalarOperands<A, B, C>
 auto hypot(const A& a, const B& b, const C& c) {
     using N = typename detail::ScalarAmong<A, B, C>::type;
-    return hypot(hypot(N(a), b), c);
+    // The inner one must not be at its kink.
+    return N(a) == 0 && N(b) == 0 ? hypot(hypot(N(c), a), b) : hypot(hypot(N(a), b), c);
 }
 
+auto nexttoward(const detail::ScalarNumber auto& x, long double to) {
+    return nextafter(x, to);
+}
 auto ldexp(const detail::ScalarNumber auto& x, int e) {
     return detail::scalar_op<detail::ops::Ldexp>(x, std::clamp(e, -99999, 99999));
 }

@@ -25,7 +25,7 @@ struct Curved : Operators<Curved<T>, T> {
     CurvedTape<T>* tape = nullptr;
 
     Curved() = default;
-    Curved(Arithmetic auto constant) : value(static_cast<T>(constant)) {}
+    constexpr Curved(ConstantFor<T> auto constant) : value(static_cast<T>(constant)) {}
     Curved(T at, std::uint32_t number, CurvedTape<T>* on) : value(at), entry(number), tape(on) {}
 };
 
@@ -181,4 +181,4 @@ private:
 }}  // namespace xg::detail::XGRAD_ISA
 
 template <class T>
-struct std::numeric_limits<xg::detail::Curved<T>> : std::numeric_limits<T> {};
+struct std::numeric_limits<xg::detail::Curved<T>> : xg::detail::LimitsOf<xg::detail::Curved<T>> {};

@@ -25,16 +25,16 @@ class Dependence {
 public:
     /// In row-major order.
     static PoolVector<Cell> jacobian(const CurvedTape<T>& tape) {
-        Dependence graph(tape);
+        Dependence graph(tape, 4096);
         for (std::uint32_t row = 0; row < tape.outputs.size(); ++row) {
-            graph.pair(graph.add_set({{row}, 1}), graph.keys_[tape.outputs[row].entry]);
+            graph.pair(graph.add_set({&row, 1}), graph.keys_[tape.outputs[row].entry]);
         }
         return graph.positions(false);
     }
 
     /// Of the first output, in row-major order.
     static PoolVector<Cell> hessian(const CurvedTape<T>& tape) {
-        Dependence graph(tape);
+        Dependence graph(tape, 32);  // each pair of sets costs the product of their sizes
         PoolVector<std::uint8_t> needed(tape.links.size());
         needed[tape.outputs[0].entry] = 1;
         for (std::size_t at = needed.size(); --at > tape.inputs;) {
@@ -50,50 +50,61 @@ public:
     }
 
 private:
-    struct Set {
-        std::array<std::uint32_t, 8> inputs;
-        std::size_t count;
-
-        std::span<const std::uint32_t> all() const { return {inputs.data(), count}; }
-    };
-
-    /// The number of a Set or, from `large` on, that of an entry which depends on more inputs.
+    /// The number of a set of inputs or, from `large` on, that of an entry which depends on more
+    /// inputs.
     using Key = std::uint64_t;
     static constexpr Key large = Key{1} << 62;
 
-    explicit Dependence(const CurvedTape<T>& tape)
-        : links_(tape.links), keys_(links_.size()), partners_(links_.size()) {
-        add_set({{}, 0});
-        for (std::uint32_t at = 1; at < keys_.size(); ++at) {
-            keys_[at] = at <= tape.inputs ? add_set({{at - 1}, 1}) : united(at);
+    Dependence(const CurvedTape<T>& tape, std::size_t largest)
+        : links_(tape.links),
+          keys_(links_.size()),
+          largest_(largest),
+          allowance_(8 * links_.size()),
+          partners_(links_.size()) {
+        PoolVector<std::uint32_t> both;
+        for (std::uint32_t at = 1, input = 0; at < keys_.size(); ++at, ++input) {
+            allowance_ += 8;
+            keys_[at] = at <= tape.inputs ? add_set({&input, 1}) : united(at, both);
         }
     }
 
-    Key add_set(const Set& set) {
-        sets_.push_back(set);
-        return sets_.size() - 1;
+    std::span<const std::uint32_t> set(Key key) const {
+        return {members_.data() + ends_[key], members_.data() + ends_[key + 1]};
     }
 
-    Key united(std::uint32_t at) {
-        const Key a = keys_[links_[at].operands[0]];
-        const Key b = keys_[links_[at].operands[1]];
+    Key add_set(std::span<const std::uint32_t> members) {
+        members_.insert(members_.end(), members.begin(), members.end());
+        ends_.push_back(members_.size());
+        return ends_.size() - 2;
+    }
+
+    Key united(std::uint32_t at, PoolVector<std::uint32_t>& both) {
+        Key a = keys_[links_[at].operands[0]];
+        Key b = keys_[links_[at].operands[1]];
         if (a == b || a == 0 || b == 0) {
             return std::max(a, b);
         }
         if (std::max(a, b) >= large) {
             return large + at;
         }
-        std::array<std::uint32_t, 16> both{};
-        const auto [x, y] = std::pair(sets_[a].all(), sets_[b].all());
-        Set set{{},
-                static_cast<std::size_t>(
-                    std::set_union(x.begin(), x.end(), y.begin(), y.end(), both.begin()) -
-                    both.begin())};
-        if (set.count > set.inputs.size()) {
+        if (set(a).size() < set(b).size()) {
+            std::swap(a, b);
+        }
+        const auto more = set(a);
+        const auto fewer = set(b);
+        if (std::all_of(fewer.begin(), fewer.end(), [&](auto input) {
+                return std::binary_search(more.begin(), more.end(), input);
+            })) {
+            return more.size() == fewer.size() ? std::min(a, b) : a;
+        }
+        both.clear();
+        std::set_union(more.begin(), more.end(), fewer.begin(), fewer.end(),
+                       std::back_inserter(both));
+        if (both.size() > std::min(largest_, allowance_)) {
             return large + at;
         }
-        std::copy_n(both.begin(), set.count, set.inputs.begin());
-        return set.count == x.size() ? a : set.count == y.size() ? b : add_set(set);
+        allowance_ -= both.size();
+        return add_set(both);
     }
 
     void pair(Key a, Key b) {
@@ -123,8 +134,8 @@ private:
         PoolVector<Cell> result;
         std::size_t tidy = pairs_.size();
         for (const auto& [rows, columns] : pairs_) {
-            for (const std::uint32_t i : sets_[rows].all()) {
-                for (const std::uint32_t j : sets_[columns].all()) {
+            for (const std::uint32_t i : set(rows)) {
+                for (const std::uint32_t j : set(columns)) {
                     result.emplace_back(i, j);
                     if (symmetric) {
                         result.emplace_back(j, i);
@@ -141,10 +152,13 @@ private:
     }
 
     const PoolVector<Link>& links_;
-    PoolVector<Key> keys_;  // for each entry
-    PoolVector<Set> sets_;
+    PoolVector<Key> keys_;                // for each entry
+    PoolVector<std::uint32_t> members_;   // of all sets, end to end
+    PoolVector<std::size_t> ends_{0, 0};  // of each set; the first is empty
+    std::size_t largest_;                 // of a set
+    std::size_t allowance_;  // of members, which keeps their number in proportion to the tape
     PoolVector<PoolVector<Key>> partners_;   // for each entry that is its own key
-    PoolVector<std::pair<Key, Key>> pairs_;  // of Sets
+    PoolVector<std::pair<Key, Key>> pairs_;  // of sets
 };
 
 }}  // namespace xg::detail::XGRAD_ISA

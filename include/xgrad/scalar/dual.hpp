@@ -60,7 +60,7 @@ struct Dual {
     Dual() = default;
 
     template <detail::ConstantFor<T> V>
-    Dual(const V& constant) : value(static_cast<T>(constant)) {}
+    constexpr Dual(const V& constant) : value(detail::constant_as<T>(constant)) {}
 
     Dual(const T& at, const Tangent& slopes) : value(at), tangent(each(std::identity{}, slopes)) {}
 
@@ -166,6 +166,11 @@ struct Dual {
     Dual& operator-=(const auto& b) { return *this = *this - b; }
     Dual& operator*=(const auto& b) { return *this = *this * b; }
     Dual& operator/=(const auto& b) { return *this = *this / b; }
+
+    Dual& operator++() { return *this += 1; }
+    Dual& operator--() { return *this -= 1; }
+    friend Dual operator++(Dual& a, int) { return std::exchange(a, a + 1); }
+    friend Dual operator--(Dual& a, int) { return std::exchange(a, a - 1); }
 
     friend auto operator<(const Dual& a, const Dual& b) { return a.value < b.value; }
     friend auto operator<=(const Dual& a, const Dual& b) { return a.value <= b.value; }

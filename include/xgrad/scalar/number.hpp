@@ -29,7 +29,17 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// What a number over T treats as a constant.
 template <class V, class T>
-concept ConstantFor = Arithmetic<V> || std::same_as<V, T>;
+concept ConstantFor =
+    Arithmetic<V> || std::same_as<V, T> || (std::is_enum_v<V> && std::convertible_to<V, int>);
+
+template <class T, class V>
+constexpr T constant_as(const V& constant) {
+    if constexpr (std::is_enum_v<V>) {
+        return static_cast<T>(+constant);
+    } else {
+        return static_cast<T>(constant);
+    }
+}
 
 /// An operand of an op on numbers of type N, which may be a constant, without its derivative.
 template <class N, class A>
@@ -37,7 +47,7 @@ template <class N, class A>
     if constexpr (std::same_as<A, N>) {
         return ScalarRule<N>::value(x);
     } else {
-        return static_cast<typename ScalarRule<N>::Value>(x);
+        return constant_as<typename ScalarRule<N>::Value>(x);
     }
 }
 
@@ -129,7 +139,19 @@ private:
 }  // namespace sealed
 
 /// The `std::numeric_limits` of a number N are those of the plain type within it.
-template <class N>
-using LimitsOf = std::numeric_limits<decltype(value_of(std::declval<N>()))>;
+template <class N, class Plain = std::numeric_limits<decltype(value_of(std::declval<N>()))>>
+struct LimitsOf : Plain {
+    static constexpr N min() { return Plain::min(); }
+    static constexpr N max() { return Plain::max(); }
+    static constexpr N lowest() { return Plain::lowest(); }
+    static constexpr N epsilon() { return Plain::epsilon(); }
+    static constexpr N round_error() { return Plain::round_error(); }
+    static constexpr N infinity() { return Plain::infinity(); }
+    static constexpr N denorm_min() { return Plain::denorm_min(); }
+    // NOLINTBEGIN(readability-identifier-naming)
+    static constexpr N quiet_NaN() { return Plain::quiet_NaN(); }
+    static constexpr N signaling_NaN() { return Plain::signaling_NaN(); }
+    // NOLINTEND(readability-identifier-naming)
+};
 
 }}  // namespace xg::detail::XGRAD_ISA

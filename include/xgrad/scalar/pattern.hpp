@@ -56,10 +56,10 @@ public:
         }
         choose_long_rows();
         colour();
-        for (std::uint32_t j = 1; std::cmp_less_equal(j, cols); ++j) {
-            const std::uint32_t bits = j * 0x9e3779b1U;
-            probe_.push_back(1 +
-                             static_cast<float>((bits ^ bits >> 15) * 0x85ebca6bU >> 9) * 0x1p-23F);
+        for (std::uint64_t j = 1; std::cmp_less_equal(j, cols); ++j) {
+            const std::uint64_t bits = j * 0x9e3779b97f4a7c15;
+            probe_.push_back(
+                1 + static_cast<double>((bits ^ bits >> 31) * 0xbf58476d1ce4e5b9 >> 12) * 0x1p-52);
         }
     }
 
@@ -155,7 +155,8 @@ private:
     std::vector<int> long_rows_;
     std::vector<int> colours_;
     int colour_count_ = 0;
-    std::vector<float> probe_;  // an irregular direction, from 1 to 2, in which a matrix is checked
+    std::vector<double>
+        probe_;  // an irregular direction, from 1 to 2, in which a matrix is checked
 };
 
 namespace detail {
@@ -166,7 +167,7 @@ struct Colouring {
     std::span<const int> long_rows;
     std::span<const int> colours;
     int count;
-    std::span<const float> probe;
+    std::span<const double> probe;
 
     explicit Colouring(const SparsityPattern& pattern)
         : longest(pattern.longest_),

@@ -22,7 +22,7 @@ public:
     Real() = default;
 
     template <detail::ConstantFor<T> V>
-    Real(const V& constant) : value_(static_cast<T>(constant)) {}
+    constexpr Real(const V& constant) : value_(detail::constant_as<T>(constant)) {}
 
     // Wide parts are copied one by one. As bytes, they would be loaded in wider pieces than they
     // were stored in, which stalls.

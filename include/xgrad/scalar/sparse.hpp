@@ -12,18 +12,27 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-/// The elements of a contiguous range, a Tensor or a Var, as something that a span can view.
+/// What has the elements of a range, a Tensor or a Var.
 template <class X>
-auto elements_of(const X& x) {
+decltype(auto) elements_of(const X& x) {
     if constexpr (requires { x.value().to_vector(); }) {
         return x.value().to_vector();
     } else {
-        return std::span(std::data(x), std::size(x));
+        return (x);
     }
 }
 
 template <class X>
-using ElementOf = typename decltype(elements_of(std::declval<X>()))::value_type;
+using ElementOf = std::remove_cvref_t<decltype(*std::begin(
+    std::declval<const std::remove_cvref_t<decltype(elements_of(std::declval<X>()))>&>()))>;
+
+/// The code runs in double whatever T is, since float's rounding would hide a missing entry.
+template <class X>
+PoolVector<double> point_in_double(const X& x) {
+    static_assert(Floating<ElementOf<X>>, "x must hold float or double");
+    const auto& elements = elements_of(x);
+    return {std::begin(elements), std::end(elements)};
+}
 
 inline int checked_extent(const char* op, const char* what, std::int64_t count) {
     if (count < 0 || count > std::numeric_limits<int>::max() - 2) {
@@ -74,7 +83,7 @@ public:
         const int* const starts = matrix.row_starts.data();
         const int* const columns = matrix.columns.data();
         const int* const colours = colouring.colours.data();
-        const float* const probe = colouring.probe.data();
+        const double* const probe = colouring.probe.data();
         T* const values = matrix.values.data();
         const auto probing = static_cast<unsigned>(colouring.count - first);
         const auto longest = static_cast<int>(colouring.longest);
@@ -124,7 +133,7 @@ public:
     }
 
 private:
-    static constexpr T tolerance = sizeof(T) == 4 ? 3e-6 : 1e-12;
+    static constexpr T tolerance = 1e-12;
 
     const char* op_;
 };
@@ -159,6 +168,19 @@ void take_jacobian_colours(Code& code, std::span<const T> x, Recovery<T>& recove
     }
 }
 
+template <class T>
+SparseMatrix<T> rounded_to(SparseMatrix<double> m) {
+    if constexpr (std::same_as<T, double>) {
+        return m;
+    } else {
+        return {m.rows,
+                m.cols,
+                std::move(m.row_starts),
+                std::move(m.columns),
+                {m.values.begin(), m.values.end()}};
+    }
+}
+
 /// A function that returns a number, as code that writes it.
 template <class G>
 auto writing(G& g) {
@@ -170,63 +192,64 @@ auto writing(G& g) {
 namespace xg { inline namespace XGRAD_ISA {
 
 /// Which of the `outputs` of `code(in, out)` depend on which elements of `x`, on the branches that
-/// the code takes there. `x` is a Tensor or a contiguous range, and `code` is as for
+/// the code takes there. `x` is a Tensor or a range, and `code` is as for
 /// `apply_scalar`.
-template <class Code, class X, class T = detail::ElementOf<X>>
+template <class Code, class X>
 SparsityPattern jacobian_pattern(Code&& code, const X& x, std::int64_t outputs) {
-    const auto point = detail::elements_of(x);
+    const auto point = detail::point_in_double(x);
     const int rows = detail::checked_extent("jacobian_pattern", "outputs", outputs);
     const int cols = detail::checked_extent("jacobian_pattern", "inputs", std::ssize(point));
-    const detail::CurvedTape<T> tape(code, point, rows);
+    const detail::CurvedTape<double> tape(code, point, rows);
     return detail::pattern_of("jacobian_pattern", rows, cols,
-                              detail::Dependence<T>::jacobian(tape));
+                              detail::Dependence<double>::jacobian(tape));
 }
 
 /// The same for the second derivatives of `g(in)`, which returns a number. It has both triangles.
-template <class G, class X, class T = detail::ElementOf<X>>
+template <class G, class X>
 SparsityPattern hessian_pattern(G&& g, const X& x) {
-    const auto point = detail::elements_of(x);
+    const auto point = detail::point_in_double(x);
     const int size = detail::checked_extent("hessian_pattern", "inputs", std::ssize(point));
     const auto code = detail::writing(g);
-    const detail::CurvedTape<T> tape(code, point, 1);
-    return detail::pattern_of("hessian_pattern", size, size, detail::Dependence<T>::hessian(tape));
+    const detail::CurvedTape<double> tape(code, point, 1);
+    return detail::pattern_of("hessian_pattern", size, size,
+                              detail::Dependence<double>::hessian(tape));
 }
 
 /// The Jacobian at `x`, with a value for each entry of `pattern`. `GraphError` if that lacks one.
 template <class Code, class X, class T = detail::ElementOf<X>>
 SparseMatrix<T> sparse_jacobian(Code&& code, const X& x, const SparsityPattern& pattern) {
-    const auto point = detail::elements_of(x);
-    detail::Recovery<T> recovery("sparse_jacobian", pattern, point.size());
-    detail::take_jacobian_colours<T>(code, point, recovery);
+    const auto point = detail::point_in_double(x);
+    detail::Recovery<double> recovery("sparse_jacobian", pattern, point.size());
+    detail::take_jacobian_colours<double>(code, point, recovery);
     if (recovery.is_suspect || !recovery.colouring.long_rows.empty()) {
-        const detail::CurvedTape<T> tape(code, point, pattern.rows());
-        detail::PoolVector<T> seeds(pattern.rows());
+        const detail::CurvedTape<double> tape(code, point, pattern.rows());
+        detail::PoolVector<double> seeds(pattern.rows());
         for (const int i : recovery.colouring.long_rows) {
             seeds[i] = 1;
             recovery.take_row(i, tape.adjoints(seeds).data() + 1);
             seeds[i] = 0;
         }
         if (recovery.is_suspect) {
-            recovery.require_within(detail::Dependence<T>::jacobian(tape));
+            recovery.require_within(detail::Dependence<double>::jacobian(tape));
         }
     }
-    return std::move(recovery.matrix);
+    return detail::rounded_to<T>(std::move(recovery.matrix));
 }
 
 /// The same for the Hessian of `g(in)`.
 template <class G, class X, class T = detail::ElementOf<X>>
 SparseMatrix<T> sparse_hessian(G&& g, const X& x, const SparsityPattern& pattern) {
-    const auto point = detail::elements_of(x);
+    const auto point = detail::point_in_double(x);
     if (pattern.rows() != pattern.cols()) {
         detail::fail<ShapeError>({"sparse_hessian: the pattern must be square, got [",
                                   pattern.rows(), ", ", pattern.cols(), "]"});
     }
-    detail::Recovery<T> recovery("sparse_hessian", pattern, point.size());
+    detail::Recovery<double> recovery("sparse_hessian", pattern, point.size());
     const detail::Colouring& colouring = recovery.colouring;
     const auto code = detail::writing(g);
-    const detail::CurvedTape<T> tape(code, point, 1);
-    const auto adjoints = tape.adjoints(std::array{T{1}});
-    detail::PoolVector<T> v(point.size());
+    const detail::CurvedTape<double> tape(code, point, 1);
+    const auto adjoints = tape.adjoints(std::array{1.0});
+    detail::PoolVector<double> v(point.size());
     const auto product = [&](auto element) {
         for (int j = 0; j < pattern.cols(); ++j) {
             v[j] = element(j);
@@ -245,9 +268,9 @@ SparseMatrix<T> sparse_hessian(G&& g, const X& x, const SparsityPattern& pattern
         recovery.take_row(i, product([i](int j) { return j == i ? 1 : 0; }).data() + 1);
     }
     if (recovery.is_suspect) {
-        recovery.require_within(detail::Dependence<T>::hessian(tape));
+        recovery.require_within(detail::Dependence<double>::hessian(tape));
     }
-    return std::move(recovery.matrix);
+    return detail::rounded_to<T>(std::move(recovery.matrix));
 }
 
 }}  // namespace xg::XGRAD_ISA

@@ -6,6 +6,16 @@
 #include <span>
 #include <vector>
 
+namespace xg::detail {
+
+template <class Range>
+concept Listed = requires(const Range& range) {
+    std::begin(range);
+    std::size(range);
+};
+
+}  // namespace xg::detail
+
 namespace xg { inline namespace XGRAD_ISA {
 
 /// It belongs to the thread that made it, where several may live at once. Any use on another
@@ -30,9 +40,10 @@ public:
     }
 
     /// One for each value.
-    std::vector<Real<T>> input(std::span<const T> values) {
+    template <detail::Listed Range = std::initializer_list<T>>
+    std::vector<Real<T>> input(const Range& values) {
         std::vector<Real<T>> inputs;
-        inputs.reserve(values.size());
+        inputs.reserve(std::size(values));
         for (const T& value : values) {
             inputs.push_back(input(value));
         }
@@ -85,9 +96,10 @@ public:
     }
 
     /// One for each input.
-    std::vector<T> grad(std::span<const Real<T>> inputs) const {
+    template <detail::Listed Range = std::initializer_list<Real<T>>>
+    std::vector<T> grad(const Range& inputs) const {
         std::vector<T> gradient;
-        gradient.reserve(inputs.size());
+        gradient.reserve(std::size(inputs));
         for (const Real<T>& x : inputs) {
             gradient.push_back(grad(x));
         }
