@@ -29,6 +29,14 @@ inline void settle(Shared& shared, Local& local) {
     local.live.set(0);
 }
 
+/// The same for a thread that is about to idle, whose count the others would not see.
+inline void settle_thread() {
+    if (Local& local = this_thread().pool; local.live.get() != 0) {
+        const std::lock_guard lock(process().pool.mutex);
+        settle(process().pool, local);
+    }
+}
+
 inline void note_peak(Shared& shared, const Local& local) {
     const std::ptrdiff_t live = shared.live.get() + local.live.get();
     std::ptrdiff_t peak = shared.peak.load(std::memory_order_relaxed);

@@ -1,7 +1,7 @@
 // How many threads xgrad's own loops may use, and how work is shared among them.
 #pragma once
 
-#include <xgrad/core/process.hpp>
+#include <xgrad/core/pool.hpp>
 #include <xgrad/core/shape.hpp>
 
 #include <atomic>
@@ -85,6 +85,7 @@ inline Index even_part(Index extent, Index parts, Index unit) {
                 error = std::current_exception();
             }
         }
+        pool::settle_thread();
     }
     if (error) {
         std::rethrow_exception(error);
