@@ -158,9 +158,9 @@ void push_operand(OperandList& list, std::string_view op, A&& operand) {
 
 /// `e.eval()`, for use within an expression that is being built.
 template <Lazy E>
-auto eval_part(E&& e) {
+auto eval_part(E&& e, RunMode mode = RunMode::into_var) {
     return wrap<typename Common<E>::Result>(
-        subexpression(run_expression(std::forward<E>(e), RunMode::into_var)));
+        subexpression(run_expression(std::forward<E>(e), mode)));
 }
 
 /// Evaluates a subtree that takes more than its share of a statement's limits.

@@ -70,11 +70,13 @@ auto exp_shift(const A& x, Over over) {
         .eval();
 }
 
-/// Σ e^(x - shift).
+/// Σ e^(x - shift). Its logarithm is taken next, so it is not left pending, and may keep its
+/// powers.
 template <class A, class Shift>
 auto sum_of_powers(A x, const Shift& shift, Over over) {
     return eval_part(
-        reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over));
+        reduction<reducers::Sum>(elementwise<ops::ShiftedExp>(std::move(x), shift), over),
+        RunMode::normal);
 }
 
 template <class A>
