@@ -28,10 +28,14 @@ using ElementOf = std::remove_cvref_t<decltype(*std::begin(
 
 /// The code runs in double whatever T is, since float's rounding would hide a missing entry.
 template <class X>
-PoolVector<double> point_in_double(const X& x) {
+auto point_in_double(const X& x) {
     static_assert(Floating<ElementOf<X>>, "x must hold float or double");
-    const auto& elements = elements_of(x);
-    return {std::begin(elements), std::end(elements)};
+    if constexpr (std::convertible_to<const X&, std::span<const double>>) {
+        return std::span<const double>(x);
+    } else {
+        const auto& elements = elements_of(x);
+        return PoolVector<double>(std::begin(elements), std::end(elements));
+    }
 }
 
 inline int checked_extent(const char* op, const char* what, std::int64_t count) {
