@@ -41,8 +41,8 @@ using Function = std::function<xg::Tensor<T>(const xg::Tensor<T>&)>;
 
 /// The largest error in ulp. Zeros, infinities and NaNs must be exact, and a zero's sign too.
 template <class T>
-double worst_ulp(const Function<T>& f, long double (*exact)(long double), double range,
-                 int rounds) {
+double worst_ulp(const Function<T>& f, const std::function<long double(long double)>& exact,
+                 double range, int rounds) {
     const std::vector<T> x = arguments<T>(range, rounds);
     const std::vector<T> y = f(xg::borrow(x.data(), {x.size()})).to_vector();
     double worst = 0;
@@ -76,6 +76,21 @@ bool is_position_independent(const Function<T>& f) {
     return true;
 }
 
+/// ψ(x) - ψ(root) for x > 0, term by term, so that nothing cancels near the root.
+long double exact_digamma(long double x) {
+    const long double past = (x - 1.4616321449683623) - 9.549995429965697e-17L;
+    long double root = 1.46163214496836234126L;
+    long double sum = 0;
+    for (int k = 0; k < 100; ++k) {
+        sum += past / x++ / root++;
+    }
+    const auto tail = [](long double y) {
+        const long double z = 1 / (y * y);
+        return z * (1 - z * (0.1L - z * (1 - z * 1.05L) / 21)) / 12;
+    };
+    return sum + std::log1p(past / root) + past / (2 * x * root) + (tail(root) - tail(x));
+}
+
 template <class T>
 struct Elementary {
     const char* name;
@@ -103,17 +118,39 @@ std::vector<Elementary<T>> elementary_functions() {
         "softplus", [](const xg::Tensor<T>& x) -> xg::Tensor<T> { return xg::softplus(x); },
         [](long double x) { return std::max(x, 0.0L) + std::log1p(std::exp(-std::abs(x))); },
         overflow, 4};
-    return {FUNCTION(sqrt, 10, 1, ),       FUNCTION(floor, 10, 0, ),
-            FUNCTION(exp, overflow, 2, ),  FUNCTION(expm1, 50, 3, ),
-            FUNCTION(log, 10, 2, ),        FUNCTION(log1p, 10, 3, ),
-            FUNCTION(sin, reduced, 4, ),   FUNCTION(cos, reduced, 4, ),
-            FUNCTION(tan, reduced, 5, ),   FUNCTION(asin, 1, 4, ),
-            FUNCTION(acos, 1, 4, ),        FUNCTION(atan, 10, 4, ),
-            FUNCTION(sinh, overflow, 4, ), FUNCTION(cosh, overflow, 4, ),
-            FUNCTION(tanh, 25, 4, ),       FUNCTION(erf, 6, 4, ),
-            FUNCTION(erfc, 30, 5, ),       FUNCTION(lgamma, 10, 10, ),
-            FUNCTION(atan2, 10, 4, -0.75), FUNCTION(hypot, 10, 2, 0.75),
-            FUNCTION(pow, 10, 2, 2.5),     softplus};
+    const Elementary<T> digamma{
+        "digamma",
+        [](const xg::Tensor<T>& x) -> xg::Tensor<T> {
+            const xg::Var<T> positive(
+                xg::Tensor<T>(xg::where(xg::abs(x) > 0 && xg::abs(x) < inf, xg::abs(x), 1)));
+            xg::backward(xg::sum(xg::lgamma(positive)));
+            return positive.grad();
+        },
+        [](long double x) { return exact_digamma(x != 0 && std::isfinite(x) ? std::abs(x) : 1); },
+        20, 8};
+    return {FUNCTION(sqrt, 10, 1, ),
+            FUNCTION(floor, 10, 0, ),
+            FUNCTION(exp, overflow, 2, ),
+            FUNCTION(expm1, 50, 3, ),
+            FUNCTION(log, 10, 2, ),
+            FUNCTION(log1p, 10, 3, ),
+            FUNCTION(sin, reduced, 4, ),
+            FUNCTION(cos, reduced, 4, ),
+            FUNCTION(tan, reduced, 5, ),
+            FUNCTION(asin, 1, 4, ),
+            FUNCTION(acos, 1, 4, ),
+            FUNCTION(atan, 10, 4, ),
+            FUNCTION(sinh, overflow, 4, ),
+            FUNCTION(cosh, overflow, 4, ),
+            FUNCTION(tanh, 25, 4, ),
+            FUNCTION(erf, 6, 4, ),
+            FUNCTION(erfc, 30, 5, ),
+            FUNCTION(lgamma, 10, 10, ),
+            FUNCTION(atan2, 10, 4, -0.75),
+            FUNCTION(hypot, 10, 2, 0.75),
+            FUNCTION(pow, 10, 2, 2.5),
+            softplus,
+            digamma};
 }
 
 template <class T>
@@ -141,6 +178,32 @@ TEST_CASE("a longer sweep prints each function's largest error", "[.][ulp]") {
         std::printf("| `%s` | %.1f | %.1f |\n", row.name, swept_error<float>(function),
                     swept_error<double>(function));
         ++function;
+    }
+}
+
+TEMPLATE_TEST_CASE("pow agrees with the C library for every kind of base and power", "", float,
+                   double) {
+    using T = TestType;
+    for (const double power :
+         {0.5, -0.5, 1 / 3.0, 5.0, -6.0, -7.0, 130.5, -1999.0, 0x1p24 + 2, 1e30, inf, -inf, qnan}) {
+        const auto p = static_cast<T>(power);
+        CAPTURE(p);
+        CHECK(worst_ulp<T>([&](const xg::Tensor<T>& x) -> xg::Tensor<T> { return xg::pow(x, p); },
+                           [p](long double x) { return std::pow(x, static_cast<long double>(p)); },
+                           10, 3000) < 1);
+    }
+}
+
+TEMPLATE_TEST_CASE("powers that can be exact are", "", float, double) {
+    const xg::Tensor<TestType> roots = xt::arange(1, 4000);
+    CHECK_VALUES(xg::pow(roots * roots, 0.5), (values_of(roots)));
+    for (const int base : {2, 3, -3, 5, 7, 10, 11, -12}) {
+        Values powers{1};
+        while (std::abs(powers.back() * base) < 1 / std::numeric_limits<TestType>::epsilon()) {
+            powers.push_back(powers.back() * base);
+        }
+        const xg::Tensor<TestType> exponents = xt::arange(powers.size());
+        CHECK_VALUES(xg::pow(base, exponents), (powers));
     }
 }
 

@@ -65,6 +65,22 @@ inline constexpr T ln2_high = by_type<T>(0x1.62ep-1F, 0x1.62e42ffp-1);
 template <Floating T>
 inline constexpr T ln2_low = by_type<T>(0x1.0bfbe8p-15F, -0x1.718432a1b0e26p-35);
 
+/// (eʳ - 1 - r)/r², interpolated at Chebyshev's nodes. Even and odd powers run side by side.
+template <Floating T>
+[[gnu::always_inline]] inline Pack<T> exp_curvature(Pack<T> r) {
+    const Pack<T> z = r * r;
+    if constexpr (sizeof(T) == 4) {
+        return fma(horner(z, 0.16666576989698775, 0.008363179052722578), r,
+                   horner(z, 0.5, 0.041666554617204574, 0.0013926183587713494));
+    } else {
+        return fma(horner(z, 0.16666666666666669, 0.008333333333330062, 0.00019841269863053618,
+                          2.7557268459997064e-06, 2.510038549551032e-08),
+                   r,
+                   horner(z, 0.5000000000000001, 0.04166666666662413, 0.0013888888917213717,
+                          2.4801521295954376e-05, 2.7620088445409746e-07));
+    }
+}
+
 /// eˣ as 2ⁿ·(1 + rest), where x = n·ln 2 + r and |r| ≤ ½ ln 2.
 template <Floating T>
 struct Exponential {
@@ -75,19 +91,7 @@ struct Exponential {
     explicit Exponential(Pack<T> x)
         : rounded(fma(x, std::numbers::log2e, rounder<T> + exponent_bias<T>)) {
         const Pack<T> r = fma(n, -ln2_low<T>, fma(n, -ln2_high<T>, x));
-        const Pack<T> z = r * r;
-        // (eʳ - 1 - r)/r², interpolated at Chebyshev's nodes. Even and odd powers run side by side.
-        if constexpr (sizeof(T) == 4) {
-            rest = fma(horner(z, 0.16666576989698775, 0.008363179052722578), r,
-                       horner(z, 0.5, 0.041666554617204574, 0.0013926183587713494));
-        } else {
-            rest = fma(horner(z, 0.16666666666666669, 0.008333333333330062, 0.00019841269863053618,
-                              2.7557268459997064e-06, 2.510038549551032e-08),
-                       r,
-                       horner(z, 0.5000000000000001, 0.04166666666662413, 0.0013888888917213717,
-                              2.4801521295954376e-05, 2.7620088445409746e-07));
-        }
-        rest = fma(z, rest, r);
+        rest = fma(r * r, exp_curvature(r), r);
     }
 
     /// 2ⁿ, if that is a normal number.

@@ -1,7 +1,9 @@
 // xg::math: the functions that elementwise ops are written with, for any number type.
 #pragma once
 
-#include <xgrad/math/special.hpp>
+#include <xgrad/math/erf.hpp>
+#include <xgrad/math/gamma.hpp>
+#include <xgrad/math/power.hpp>
 #include <xgrad/math/trigonometric.hpp>
 
 namespace xg::detail::ops { inline namespace XGRAD_ISA {

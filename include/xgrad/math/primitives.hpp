@@ -169,7 +169,7 @@ struct Erf {
 struct Erfc {
     static constexpr std::string_view name = "erfc";
     static constexpr std::string_view source = "erfc($0)";
-    static constexpr int cost = 100;
+    static constexpr int cost = 50;
     static auto value(auto x) { return math::erfc(x); }
     static auto partials(auto /*y*/, auto x) {
         return std::tuple{-2 * std::numbers::inv_sqrtpi * math::exp(-x * x)};
@@ -179,7 +179,7 @@ struct Erfc {
 struct Lgamma {
     static constexpr std::string_view name = "lgamma";
     static constexpr std::string_view source = "lgamma($0)";
-    static constexpr int cost = 200;
+    static constexpr int cost = 50;
     static auto value(auto x) { return math::lgamma(x); }
     static auto partials(auto /*y*/, auto x) { return std::tuple{math::digamma(x)}; }
 };
@@ -295,7 +295,7 @@ struct Polygamma {
 struct Digamma {
     static constexpr std::string_view name = "digamma";
     static constexpr std::string_view source = "digamma($0)";
-    static constexpr int cost = 200;
+    static constexpr int cost = 50;
     static auto value(auto x) { return math::digamma(x); }
     template <class N>
     static auto partials(N /*y*/, N x) {
