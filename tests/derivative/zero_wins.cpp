@@ -50,6 +50,12 @@ TEST_CASE("forward and reverse mode agree where zero meets infinity") {
     check_both_modes([&](V x) { return xg::matmul(picks, xg::sqrt(x)); }, {0, 4}, want);
     check_both_modes([&](V x) { return xg::sqrt(xg::matmul(picks, x)).eval(); }, {0, 4}, want);
     check_both_modes([&](V x) { return xg::sqrt(xg::linear(x, picks)).eval(); }, {0, 4}, want);
+    const auto in_a_batch = [&](V x) {
+        const auto columns = xg::broadcast_to(xg::reshape(xg::sqrt(x).eval(), {2, 1}), {9, 2, 1});
+        return xg::reshape(xg::matmul(picks, columns)[8], {2});
+    };
+    check_both_modes(in_a_batch, {0, 4}, want);
+    check_both_modes(in_a_batch, {4, 0}, {0, 0, 0, inf});
     const auto code = [](auto in, auto out) {
         using std::sqrt;
         out[0] = 0 * sqrt(in[0]) + sqrt(in[0]) * (in[1] - 4) * 0.0 + sqrt(in[0]) * in[0];

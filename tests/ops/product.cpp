@@ -59,6 +59,16 @@ TEST_CASE("matmul") {
                  {small, small});
 }
 
+TEST_CASE("batches of small products, which have their own kernel") {
+    const Cases cases{
+        {{19, 3, 3}, {19, 3, 3}}, {{16, 1, 5}, {16, 5, 1}},        {{9, 2, 1}, {9, 1, 4}},
+        {{9, 8, 8}, {9, 8, 8}},   {{9, 5, 13}, {9, 13, 2}},        {{3, 2}, {11, 2, 4}},
+        {{2}, {11, 2, 3}},        {{2, 1, 9, 3, 2}, {3, 9, 2, 2}}, {{2, 3, 1, 2, 2}, {3, 10, 2, 2}},
+        {{0, 3, 3}, {0, 3, 3}}};
+    expect_op<2>(OP(matmul), [](const Inputs& x) { return matmul(x[0], x[1]); }, cases,
+                 {small, small});
+}
+
 TEST_CASE("thin products, which have their own kernel") {
     expect_op<2>(OP(matmul), [](const Inputs& x) { return matmul(x[0], x[1]); },
                  {{{48, 384}, {384, 64}}, {{37, 301}, {301, 101}}, {{401, 35}, {35, 83}}},

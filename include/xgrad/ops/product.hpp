@@ -1,7 +1,7 @@
 // Products: matmul, linear, dot and outer.
 #pragma once
 
-#include <xgrad/backend/cpu/chained_product.hpp>
+#include <xgrad/backend/cpu/batched_product.hpp>
 #include <xgrad/backend/cpu/rows.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/graph/formula.hpp>
@@ -37,14 +37,11 @@ struct Matrices {
         }
     }
 
-    /// Matrix number `index` of the batch broadcast to `loop`.
-    Matrix<T> at(const Shape& loop, Index index) const {
+    /// `count` matrices from number `index`, in a walk over the batch.
+    MatrixRun<T> run(const Walk& walk, Index index, Index count) const {
         Matrix<T> matrix = first;
-        if (index > 0) {
-            const Walk walk(batch, loop);
-            matrix.data += Block(walk, index, 1).offset;
-        }
-        return matrix;
+        matrix.data += index > 0 ? Block(walk, index, 1).offset : 0;
+        return {matrix, walk.strides[0], count};
     }
 
     /// The whole batch as one tall matrix, if its rows are evenly spaced.
@@ -60,25 +57,30 @@ struct Matrices {
     }
 };
 
-/// Calls `f` with each triple of matrices of a product c = a·b, or of their gradients. If b is one
-/// matrix, that is one call wherever the layouts allow.
+/// Calls `f` with runs of the matrices of a product c = a·b, or of their gradients. If b is one
+/// matrix, that is one tall product wherever the layouts allow.
 template <class A, class B, class C, class F>
 void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices<C>& c, F f) {
     const Shape& loop = c.batch.shape;
     const Index count = loop.elements();
-    if (a.first.cols == 0 || c.first.rows == 0 || c.first.cols == 0) {
+    if (count == 0 || a.first.cols == 0 || c.first.rows == 0 || c.first.cols == 0) {
         return;
     }
     if (count > 1 && b.batch.shape.elements() == 1) {
         const auto tall_a = a.stacked();
         const auto tall_c = c.stacked();
         if (tall_a && tall_c) {
-            f(*tall_a, b.first, *tall_c);
+            f(MatrixRun<A>{*tall_a, 0, 1}, MatrixRun<B>{b.first, 0, 1},
+              MatrixRun<C>{*tall_c, 0, 1});
             return;
         }
     }
-    for (Index i = 0; i < count; ++i) {
-        f(a.at(loop, i), b.at(loop, i), c.at(loop, i));
+    const Walk of_a(a.batch, loop);
+    const Walk of_b(b.batch, loop);
+    const Walk of_c(c.batch, loop);
+    const Index length = std::min({of_a.extents[0], of_b.extents[0], of_c.extents[0]});
+    for (Index i = 0; i < count; i += length) {
+        f(a.run(of_a, i, length), b.run(of_b, i, length), c.run(of_c, i, length));
     }
 }
 
@@ -108,8 +110,9 @@ public:
         if (c.input_count() > 2) {
             write_bias(c.input(2), c.output());
         }
-        for_each_product(left(c.input(0)), right(c.input(1)), result(c, c.output()),
-                         chained_ ? add_chained_product<T, Device> : add_product<T, Device>);
+        for_each_product(
+            left(c.input(0)), right(c.input(1)), result(c, c.output()),
+            [&](auto a, auto b, auto y) { add_products<T, Device>(a, b, y, chained_); });
     }
 
     // da = g·bᵀ and db = aᵀ·g, with vectors as rows and columns.
@@ -192,26 +195,29 @@ private:
         if (c.needs(0)) {
             sum_over_batch(c.input_grad(0), dy, [&](auto sums) {
                 for_each_product(left(sums), right(second), dy,
-                                 [](auto da, auto b, auto g) { add_term(g, b.transposed(), da); });
+                                 [](auto da, auto b, auto g) { add_terms(g, b.transposed(), da); });
             });
         }
         if (c.needs(1)) {
             sum_over_batch(c.input_grad(1), dy, [&](auto sums) {
                 for_each_product(left(first), right(sums), dy,
-                                 [](auto a, auto db, auto g) { add_term(a.transposed(), g, db); });
+                                 [](auto a, auto db, auto g) { add_terms(a.transposed(), g, db); });
             });
         }
     }
 
     template <class V>
-    static void add_term(const Matrix<const T>& a, const Matrix<const T>& b,
-                         const Matrix<V>& sums) {
+    static void add_terms(const MatrixRun<const T>& a, const MatrixRun<const T>& b,
+                          const MatrixRun<V>& sums) {
         if constexpr (std::same_as<V, T>) {
-            add_chained_product<T, Device>(a, b, sums);
+            add_products<T, Device>(a, b, sums, true);
         } else {
-            const OwnMatrix<T> term(sums.rows, sums.cols);
-            add_chained_product(a, b, term.matrix());
-            term.add_to(sums);
+            const OwnMatrix<T> term(sums.first.rows, sums.first.cols);
+            for (Index i = 0; i < sums.count; ++i) {
+                add_chained_product(a[i], b[i], term.matrix());
+                term.add_to(sums[i]);
+                term.clear();
+            }
         }
     }
 
