@@ -25,6 +25,8 @@ SIZES: dict[str, Sizes] = {
     "rosenbrock": (32,),
     "logistic": (1024, 16),
     "mlp": (64, 784, 128),
+    "power": (4096,),
+    "small_matmul": (10000, 3),
     "gru_small": (100, 1, 8, 32),
     "gru": (64, 32, 64, 128),
     "gru_large": (32, 64, 256, 512),
@@ -87,6 +89,13 @@ def problem(name: str, size: Sizes, m: Any, lse: Callable[..., Any]) -> Problem:
         weights = [fill((i, h), 1, 0.03), fill((h,), 2, 0.03)]
         weights += [fill((h, 10), 3, 0.1), fill((10,), 4, 0.1)]
         return weights, [fill((b, i), 5), np.eye(10, dtype=np.float32)[np.arange(b) % 10]], mlp
+    if name == "power":
+        variables = [fill((), 1, dtype=f64), fill((), 2, dtype=f64)]
+        constants = [fill(size, 3, dtype=f64) + 2, fill(size, 4, dtype=f64)]
+        return variables, constants, lambda a, b, t, y: ((a * t**b - y) ** 2).sum()
+    if name == "small_matmul":
+        variables = [fill(size + last, k, dtype=f64) for k in (1, 2)]
+        return variables, [], lambda a, b: ((a @ b) ** 2).sum()
     raise ValueError(f"unknown workload {name}")
 
 

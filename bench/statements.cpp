@@ -1,6 +1,8 @@
 // The workloads that are made of statements and products. Those without a header of their own:
 //   logsumexp   of a vector; its length
 //   rosenbrock  written with slices; the number of variables
+//   power       the squared error of a·tᵇ; the number of points
+//   small_matmul  the sum of squares of a batch of products; matrices x their order
 //   sparse      an Adam step of an Embedding; vocabulary x features x rows used
 //   dense       the same without `sparse`
 #include "chain.hpp"
@@ -26,6 +28,28 @@ void rosenbrock(benchmark::State& state, const bench::Sizes& sizes) {
         return xg::backward(
                    xg::sum(100 * xg::square(tail - xg::square(head)) + xg::square(1 - head)))
             .item();
+    });
+}
+
+void power(benchmark::State& state, const bench::Sizes& sizes) {
+    const xg::Var<double> a(bench::fill<double>({}, 1));
+    const xg::Var<double> b(bench::fill<double>({}, 2));
+    const xg::Tensor<double> t = bench::fill<double>(sizes, 3) + 2;
+    const xg::Tensor<double> y = bench::fill<double>(sizes, 4);
+    bench::time_training(state, [&] {
+        a.zero_grad();
+        b.zero_grad();
+        return xg::backward(xg::sum(xg::square(a * xg::pow(t, b) - y))).item();
+    });
+}
+
+void small_matmul(benchmark::State& state, const bench::Sizes& sizes) {
+    const xg::Var<double> a(bench::fill<double>({sizes[0], sizes[1], sizes[1]}, 1));
+    const xg::Var<double> b(bench::fill<double>({sizes[0], sizes[1], sizes[1]}, 2));
+    bench::time_training(state, [&] {
+        a.zero_grad();
+        b.zero_grad();
+        return xg::backward(xg::sum(xg::square(xg::matmul(a, b)))).item();
     });
 }
 
@@ -57,6 +81,8 @@ const bench::Offer statements{
     {"rosenbrock", {32}, rosenbrock},
     {"logistic", bench::Logistic::default_sizes, bench::time_model<bench::Logistic>},
     {"mlp", bench::Mlp::default_sizes, bench::time_model<bench::Mlp>},
+    {"power", {4096}, power},
+    {"small_matmul", {10000, 3}, small_matmul},
     {"sparse", {1000000, 64, 512}, embedding<true>},
     {"dense", {1000000, 64, 512}, embedding<false>}};
 

@@ -15,11 +15,15 @@ class Workload:
 
 
 AGAINST_PYTHON = {
-    "chain": Workload("float [4096, 256], four gradients", "chain", (4096, 256), 3, (32768, 256)),
-    "logsumexp": Workload("16,384 doubles", "logsumexp", (16384,), 2, (4000000,)),
-    "rosenbrock": Workload("32 doubles, by slices", "rosenbrock", (32,), 30, (4000000,)),
-    "logistic": Workload("double [1024, 16]", "logistic", (1024, 16), 4, (400000, 16)),
+    "chain": Workload("float [4096, 256], four gradients", "chain", (4096, 256), 4, (32768, 256)),
+    "logsumexp": Workload("16,384 doubles", "logsumexp", (16384,), 2.5, (4000000,)),
+    "rosenbrock": Workload("32 doubles, by slices", "rosenbrock", (32,), 25, (4000000,)),
+    "logistic": Workload("double [1024, 16]", "logistic", (1024, 16), 5, (400000, 16)),
     "mlp": Workload("float 784-128-10, batch 64", "mlp", (64, 784, 128), 1.5, (8192, 784, 128)),
+    "power": Workload("a·tᵇ on 4,096 doubles", "power", (4096,), 3, (4000000,)),
+    "small_matmul": Workload(
+        "10,000 products of 3 by 3 doubles", "small_matmul", (10000, 3), 3, (400000, 3)
+    ),
     "gru_small": Workload(
         "100 steps, batch 1, 8 to 32", "gru", (100, 1, 8, 32), 7, (50000, 1, 8, 32)
     ),
@@ -30,7 +34,7 @@ AGAINST_PYTHON = {
         "32 steps, batch 64, 256 to 512", "gru", (32, 64, 256, 512), 1.35, (32, 64, 256, 512)
     ),
     "ragged": Workload(
-        "128 sequences of 1 to 125 steps", "ragged", (128, 64, 128), 4, (256, 64, 128)
+        "128 sequences of 1 to 125 steps", "ragged", (128, 64, 128), 5, (256, 64, 128)
     ),
 }
 
@@ -65,6 +69,10 @@ def least_work(name: str, size: Sizes) -> tuple[str, Sizes]:
         return "memory", (8 * size[0] * size[1], 4 * size[0] * size[1])
     if name in ("logsumexp", "rosenbrock"):
         return "memory", (8 * size[0], 8 * size[0])
+    if name == "power":
+        return "memory", (16 * size[0], 16)
+    if name == "small_matmul":
+        return "memory", (16 * size[0] * size[1] ** 2,) * 2
     if name == "logistic":
         return "memory", (8 * size[0] * (size[1] + 1), 8 * size[1])
     if name == "mlp":
