@@ -143,10 +143,16 @@ TEST_CASE("a floor is a minimum, and a slope that rounding hides is none") {
     const auto peak = [&](const auto& p) {
         return p[0] * exp(-square((t - p[1]) / p[2])) - 2 * exp(-square(t - 5));
     };
-    for (const double centre : {15.0, 20.0, 30.0, 40.0, 1000.0}) {
-        for (const auto& fit : both_fits(peak, {1, centre, 1.5})) {
-            CAPTURE(centre, fit.message, fit.x, fit.value);
-            CHECK(fit.converged == (fit.value < 1e-15));
+    std::vector<double> centres{1000};
+    for (int step = 0; step <= 60; ++step) {
+        centres.push_back(10 + 0.5 * step);
+    }
+    for (const double centre : centres) {
+        for (const double width : {1.0, 1.5, 2.5}) {
+            for (const auto& fit : both_fits(peak, {1, centre, width})) {
+                CAPTURE(centre, width, fit.message, fit.x, fit.value);
+                CHECK(fit.converged == (fit.value < 1e-15));
+            }
         }
     }
 }

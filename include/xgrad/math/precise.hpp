@@ -16,6 +16,7 @@ inline constexpr bool has_fma = false;
 /// c[0] + c[1]·x + c[2]·x² + ... After the first term, even and odd powers run side by side.
 /// tests/reference/fit_polynomials.py prints the coefficients.
 template <Floating T, std::size_t count>
+// NOLINTNEXTLINE(modernize-avoid-c-arrays): only these deduce the length of a braced list
 [[gnu::always_inline]] inline Pack<T> polynomial(Pack<T> x, const double (&c)[count]) {
     const Pack<T> z = x * x;
     std::array<Pack<T>, 2> halves{};

@@ -99,7 +99,8 @@ private:
             return std::nullopt;
         }
         const bool gained = land_.course.first_value - land_.here.value > land_.clear_rise();
-        if ((survey.flat || !gained) && land_.course.has_strayed(land_.here.x, land_.here.value)) {
+        if ((!survey.sharp || !gained) &&
+            land_.course.has_strayed(land_.here.x, land_.here.value)) {
             return ran_off;
         }
         // Between kinks f is straight, and the gain that is foreseen there means nothing.

@@ -21,7 +21,8 @@ public:
     bool blocked = false;         ///< and no parabola on the near side can say that it ends there
     bool smooth = true;           ///< every direction is a parabola, or flat
     bool flat = false;            ///< in some direction
-    bool turns = false;           ///< f stops falling in some direction
+    bool turns = false;           ///< f stops falling, and not just on a plateau
+    bool sharp = true;            ///< every direction is a parabola within the parameters' sizes
 
     /// The `guess` at the diagonal may be wrong by any factor.
     Survey(Landscape& land, Vector guess) : diagonal(std::move(guess)), land_(land) {
@@ -44,6 +45,8 @@ public:
             balance();
             probe_some();
         }
+        turns = turns || (!secants.empty() && slopes_end_) ||
+                std::ranges::any_of(bends_, [&](const Vector& step) { return is_hollow(step); });
     }
 
 private:
@@ -82,7 +85,7 @@ private:
             }
         }
         // At the origin, x·y is flat along both axes, and falls only where their signs differ.
-        const bool an_axis_turns = turns;
+        const std::size_t on_axes = bends_.size();
         for (std::size_t k = 0; k < unclear.size() && !lower && !blocked; ++k) {
             Vector mixture(diagonal.size());
             for (const std::size_t i : unclear) {
@@ -93,7 +96,7 @@ private:
                 break;
             }
         }
-        turns = an_axis_turns;  // a mixture can rise both ways, as each part climbs back in turn
+        bends_.resize(on_axes);  // a mixture can rise both ways, as each part climbs back in turn
     }
 
     /// Probes the directions that conjugate gradients would take, first from the gradient, and then
@@ -220,8 +223,11 @@ private:
         multiply(d, slope > 0 ? -1 : 1);
         Probe down(land_, d, lengths);
         note(down);
-        turns = turns || down.shape == Probe::Shape::parabola || (down.turns && slope != 0);
-        if (down.shape == Probe::Shape::parabola || down.shape == Probe::Shape::falls ||
+        const bool parabola = down.shape == Probe::Shape::parabola;
+        const bool modest = (parabola || down.turns) && note_bend(down.length, d);
+        sharp = sharp && parabola && modest;
+        slopes_end_ = slopes_end_ && (parabola || (slope == 0 && down.shape == Probe::Shape::flat));
+        if (parabola || down.shape == Probe::Shape::falls ||
             (nearby && down.shape == Probe::Shape::flat)) {
             return down;
         }
@@ -229,13 +235,38 @@ private:
         lengths.first = down.length;
         Probe up(land_, d, lengths);
         note(up);
-        turns = turns || up.shape == Probe::Shape::parabola || (down.turns && up.turns);
+        if (up.shape != Probe::Shape::flat) {
+            note_bend(up.length, d);
+        }
         if (down.shape == Probe::Shape::wall && slope != 0 &&
             down.length <= 1e-3 * reach + lengths.least) {
             walled = true;
             blocked = blocked || up.shape != Probe::Shape::parabola;
         }
         return (!down.secant && up.secant) || up.shape == Probe::Shape::parabola ? up : down;
+    }
+
+    /// Remembers a step over which f bends upward, unless it is far longer than the parameters.
+    bool note_bend(double t, Vector d) {
+        multiply(d, t);
+        const bool modest =
+            std::ranges::equal(d, land_.course.largest, [](double part, double size) {
+                return size == 0 || std::abs(part) <= 2 * std::abs(size);
+            });
+        if (modest) {
+            bends_.push_back(std::move(d));
+        }
+        return modest;
+    }
+
+    /// Whether f rises both ways along a step. A plateau has its hills on one side, or far away.
+    bool is_hollow(const Vector& step) const {
+        Point there;
+        const auto rises = [&](double t) {
+            const Chord chord = land_.visit(t, step, there);
+            return !chord.moved || chord.rise > land_.noise();
+        };
+        return rises(-1) && rises(1);
     }
 
     /// Scales d to length 1, in units of the diagonal's roots, and measures x in the same way.
@@ -280,6 +311,8 @@ private:
 
     Landscape& land_;
     std::vector<bool> parabolic_;  // for each secant
+    std::vector<Vector> bends_;
+    bool slopes_end_ = true;  // every direction is a parabola, however wide, or has no effect
     std::uint64_t random_ = 1;
 };
 
