@@ -17,10 +17,10 @@ if(NOT benchmark_FOUND)
 endif()
 
 # One program runs every workload. Each file pays for the headers, so groups compile as one.
-xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp scalar.cpp)
+xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp programs.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp scalar.cpp)
 target_link_libraries(xgrad_bench PRIVATE benchmark::benchmark ${quicker_build})
 xgrad_unity(xgrad_bench)
-set_source_files_properties(statements.cpp gru.cpp PROPERTIES UNITY_GROUP training)
+set_source_files_properties(statements.cpp programs.cpp gru.cpp PROPERTIES UNITY_GROUP training)
 set_source_files_properties(fit.cpp cliffs.cpp loaded.cpp PROPERTIES UNITY_GROUP others)
 
 # What the flags are worth. The last -march or -O counts.

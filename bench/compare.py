@@ -18,7 +18,7 @@ import chart
 import compile_time
 import contest
 from contest import Contestant, Sample, hold, program
-from workloads import AGAINST_CPP, AGAINST_PYTHON, NAMES, least_work
+from workloads import AGAINST_CPP, AGAINST_PYTHON, NAMES, PROGRAMS, Workload, least_work
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
@@ -84,13 +84,16 @@ class Comparison:
             repeats = 1 if name == "sparse" else 9  # each makes a table of its own
             field = {"xgrad": program(self.bench, name, sizes, repeats)}
             return field | {peer: program(self.bench, theirs, sizes, repeats)}, what, target
-        workload = AGAINST_PYTHON[name]
+        if name in PROGRAMS:
+            workload = Workload(PROGRAMS[name][0], name, PROGRAMS[name][1], 1, ())
+        else:
+            workload = AGAINST_PYTHON[name]
         sizes = sizes or workload.sizes
         if len(sizes) != len(workload.sizes):
             sys.exit(f"{name} takes {len(workload.sizes)} sizes joined by x")
         field = {"xgrad": program(self.bench, workload.program, sizes, 5)}
         field |= contest.python_peers(self.options.peers.split(","), spec)
-        if self.options.threads == 1:
+        if self.options.threads == 1 and name not in PROGRAMS:
             field["limit"] = program(self.bench, *least_work(name, sizes), 3)
         return field, workload.what, workload.target
 
@@ -122,7 +125,8 @@ class Comparison:
         ]
 
     def peers(self) -> str:
-        specs = self.options.workloads or [*AGAINST_PYTHON, *ODD_SIZES, "epoch", *AGAINST_CPP]
+        every = [*AGAINST_PYTHON, *ODD_SIZES, *PROGRAMS, "epoch", *AGAINST_CPP]
+        specs = self.options.workloads or every
         header = ["workload", "what", "xgrad", "fastest peer", "ratio", "target", "of the limit"]
         return table(header, map(self.peer_row, specs))
 

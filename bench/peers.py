@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from workloads import PROGRAMS
 
 Sizes = tuple[int, ...]
 Step = Callable[[], Any]  # computes the loss and all gradients, and returns the loss
@@ -23,6 +24,11 @@ SIZES: dict[str, Sizes] = {
     "chain": (4096, 256),
     "logsumexp": (16384,),
     "rosenbrock": (32,),
+    "compiled_rosenbrock": (32,),
+    "kmeans": (10000, 10, 8),
+    "softmax": (4096, 128),
+    "layer_norm": (1024, 384),
+    "gelu": (1024, 1536),
     "logistic": (1024, 16),
     "mlp": (64, 784, 128),
     "power": (4096,),
@@ -32,6 +38,7 @@ SIZES: dict[str, Sizes] = {
     "gru_large": (32, 64, 256, 512),
     "ragged": (128, 64, 128),
 }
+ROW_WISE = ("softmax", "layer_norm", "gelu")
 
 
 def fill(shape: Sizes, k: int, scale: float = 1.0, dtype: Any = np.float32) -> Any:
@@ -79,7 +86,7 @@ def problem(name: str, size: Sizes, m: Any, lse: Callable[..., Any]) -> Problem:
         return variables, [fill(size, 5)], chain
     if name == "logsumexp":
         return [fill(size, 1, dtype=f64)], [], lambda x: lse(x, 0)
-    if name == "rosenbrock":
+    if name.endswith("rosenbrock"):
         return [fill(size, 1, dtype=f64)], [], rosenbrock
     if name == "logistic":
         constants = [fill(size, 2, dtype=f64), (fill(size[:1], 3) > 0).astype(f64)]
@@ -96,7 +103,26 @@ def problem(name: str, size: Sizes, m: Any, lse: Callable[..., Any]) -> Problem:
     if name == "small_matmul":
         variables = [fill(size + last, k, dtype=f64) for k in (1, 2)]
         return variables, [], lambda a, b: ((a @ b) ** 2).sum()
+    if name == "kmeans":
+        centres, points = fill(size[1:], 1, dtype=f64), fill(size[::2], 2, dtype=f64)
+        return [centres], [points], lambda c, x: m.amin(((x[:, None] - c) ** 2).sum(2), 1).sum()
+    if name in ROW_WISE:
+        return row_wise(name, size, m)
     raise ValueError(f"unknown workload {name}")
+
+
+def row_wise(name: str, size: Sizes, torch: Any) -> Problem:
+    """PyTorch's own kernel for a function of rows."""
+    nn = torch.nn.functional
+    functions: dict[str, Callable[..., Any]] = {
+        "softmax": lambda x: nn.softmax(x, -1),
+        "layer_norm": lambda x, weight, bias: nn.layer_norm(x, size[1:], weight, bias),
+        "gelu": nn.gelu,
+    }
+    variables = [fill(size, 1, 3)]
+    if name == "layer_norm":
+        variables += [np.ones(size[1], np.float32), np.zeros(size[1], np.float32)]
+    return variables, [fill(size, 2) + 1], lambda *a: (functions[name](*a[:-1]) ** 2 * a[-1]).sum()
 
 
 def gru_weights(inputs: int, units: int) -> list[Any]:
@@ -170,10 +196,14 @@ def jax_step(name: str, size: Sizes) -> Step:
     import jax.numpy as jnp
 
     jax.config.update("jax_enable_x64", True)
-    is_gru = name.startswith("gru")
-    variables, constants, loss = (
-        jax_gru(size) if is_gru else problem(name, size, jnp, jax.nn.logsumexp)
-    )
+    if name in PROGRAMS:
+        import programs
+
+        variables, constants, loss = getattr(programs, name)(*size)
+    elif name.startswith("gru"):
+        variables, constants, loss = jax_gru(size)
+    else:
+        variables, constants, loss = problem(name, size, jnp, jax.nn.logsumexp)
     args = [jnp.asarray(a) for a in variables + constants]
     f = jax.jit(jax.value_and_grad(loss, argnums=tuple(range(len(variables)))))
     return lambda: jax.block_until_ready(f(*args))[0]
@@ -182,9 +212,11 @@ def jax_step(name: str, size: Sizes) -> Step:
 def make_step(peer: str, spec: str) -> Step | None:
     """The step of a peer for WORKLOAD[:SIZExSIZE...], if it has one."""
     name, _, sizes = spec.partition(":")
-    size = tuple(map(int, sizes.split("x"))) if sizes else SIZES[name]
+    size = tuple(map(int, sizes.split("x"))) if sizes else SIZES.get(name) or PROGRAMS[name][1]
     if peer == "jax":
-        return None if name == "ragged" else jax_step(name, size)
+        return None if name in ("ragged", *ROW_WISE) else jax_step(name, size)
+    if name in PROGRAMS or (name in ROW_WISE and peer != "torch"):
+        return None
     if name.startswith("gru") or name == "ragged":  # torch.compile leaves a GRU to eager mode
         return torch_gru(name, size) if peer == "torch" else None
     return torch_step(name, size, peer != "torch")

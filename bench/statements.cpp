@@ -1,6 +1,7 @@
 // The workloads that are made of statements and products. Those without a header of their own:
 //   logsumexp   of a vector; its length
 //   rosenbrock  written with slices; the number of variables
+//   softmax, layer_norm, gelu   each kept in an array; rows x features
 //   power       the squared error of a·tᵇ; the number of points
 //   small_matmul  the sum of squares of a batch of products; matrices x their order
 //   sparse      an Adam step of an Embedding; vocabulary x features x rows used
@@ -19,16 +20,41 @@ void logsumexp(benchmark::State& state, const bench::Sizes& sizes) {
     });
 }
 
+auto rosenbrock_of(const xg::Var<double>& x) {
+    const xg::Var<double> head = xg::slice(x, 0, xg::none, -1);
+    const xg::Var<double> tail = xg::slice(x, 0, 1, xg::none);
+    return xg::sum(100 * xg::square(tail - xg::square(head)) + xg::square(1 - head));
+}
+
 void rosenbrock(benchmark::State& state, const bench::Sizes& sizes) {
     const xg::Var<double> x(bench::fill<double>(sizes, 1));
     bench::time_training(state, [&] {
         x.zero_grad();
-        const xg::Var<double> head = xg::slice(x, 0, xg::none, -1);
-        const xg::Var<double> tail = xg::slice(x, 0, 1, xg::none);
-        return xg::backward(
-                   xg::sum(100 * xg::square(tail - xg::square(head)) + xg::square(1 - head)))
-            .item();
+        return xg::backward(rosenbrock_of(x)).item();
     });
+}
+
+/// The weighted sum of a function of rows.
+template <class F>
+void time_rows(benchmark::State& state, const bench::Sizes& sizes, xg::Parameters<float> leaves,
+               F f) {
+    const xg::Var<float> x(bench::fill<float>(sizes, 1, 3));
+    const xg::Tensor<float> weights = bench::fill<float>(sizes, 2) + 1;
+    leaves.add("x", x);
+    bench::time_loss(state, leaves, [&] { return xg::sum(xg::square(f(x)) * weights); });
+}
+
+void softmax(benchmark::State& state, const bench::Sizes& sizes) {
+    time_rows(state, sizes, {}, [](const auto& x) { return xg::softmax(x, -1); });
+}
+
+void layer_norm(benchmark::State& state, const bench::Sizes& sizes) {
+    const xg::nn::LayerNorm<float> layer(sizes[1]);
+    time_rows(state, sizes, layer.parameters(), layer);
+}
+
+void gelu(benchmark::State& state, const bench::Sizes& sizes) {
+    time_rows(state, sizes, {}, [](const auto& x) { return xg::gelu(x).eval(); });
 }
 
 void power(benchmark::State& state, const bench::Sizes& sizes) {
@@ -79,6 +105,14 @@ const bench::Offer statements{
     {"chain", bench::Chain::default_sizes, bench::time_model<bench::Chain>},
     {"logsumexp", {16384}, logsumexp},
     {"rosenbrock", {32}, rosenbrock},
+    {"compiled_rosenbrock",
+     {32},
+     [](benchmark::State& state, const bench::Sizes& sizes) {
+         bench::time_compiled(state, rosenbrock_of, bench::fill<double>(sizes, 1));
+     }},
+    {"softmax", {4096, 128}, softmax},
+    {"layer_norm", {1024, 384}, layer_norm},
+    {"gelu", {1024, 1536}, gelu},
     {"logistic", bench::Logistic::default_sizes, bench::time_model<bench::Logistic>},
     {"mlp", bench::Mlp::default_sizes, bench::time_model<bench::Mlp>},
     {"power", {4096}, power},

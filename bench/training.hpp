@@ -21,14 +21,29 @@ void time_training(benchmark::State& state, Step step) {
         static_cast<double>(after.system_allocations - before.system_allocations);
 }
 
+/// Times the gradients of `loss()` by some leaves.
+template <class T, class Loss>
+void time_loss(benchmark::State& state, const xg::Parameters<T>& leaves, Loss loss) {
+    time_training(state, [&] {
+        leaves.zero_grad();
+        return backward(loss()).item();
+    });
+}
+
+/// Times `f` after it is compiled.
+template <class F>
+void time_compiled(benchmark::State& state, F f, const xg::Tensor<double>& point) {
+    const auto compiled = xg::compile(f, point);
+    const std::vector<double> x = point.to_vector();
+    std::vector<double> gradient(x.size());
+    time_training(state, [&] { return compiled.value_and_grad_into(x, gradient); });
+}
+
 /// Times a model that has `leaves` and a `loss()`.
 template <class Model>
 void time_model(benchmark::State& state, const Sizes& sizes) {
     const Model model(sizes);
-    time_training(state, [&] {
-        model.leaves.zero_grad();
-        return backward(model.loss()).item();
-    });
+    time_loss(state, model.leaves, [&] { return model.loss(); });
 }
 
 }  // namespace bench

@@ -18,12 +18,21 @@ AGAINST_PYTHON = {
     "chain": Workload("float [4096, 256], four gradients", "chain", (4096, 256), 4, (32768, 256)),
     "logsumexp": Workload("16,384 doubles", "logsumexp", (16384,), 2.5, (4000000,)),
     "rosenbrock": Workload("32 doubles, by slices", "rosenbrock", (32,), 25, (4000000,)),
+    "compiled_rosenbrock": Workload(
+        "the same through `compile`", "compiled_rosenbrock", (32,), 60, (4000000,)
+    ),
     "logistic": Workload("double [1024, 16]", "logistic", (1024, 16), 5, (400000, 16)),
     "mlp": Workload("float 784-128-10, batch 64", "mlp", (64, 784, 128), 1.5, (8192, 784, 128)),
     "power": Workload("a·tᵇ on 4,096 doubles", "power", (4096,), 3, (4000000,)),
     "small_matmul": Workload(
         "10,000 products of 3 by 3 doubles", "small_matmul", (10000, 3), 3, (400000, 3)
     ),
+    "kmeans": Workload(
+        "10,000 points, 10 centres, 8 dimensions", "kmeans", (10000, 10, 8), 3, (100000, 10, 8)
+    ),
+    "softmax": Workload("float [4096, 128]", "softmax", (4096, 128), 1, (65536, 128)),
+    "layer_norm": Workload("float [1024, 384]", "layer_norm", (1024, 384), 1, (16384, 384)),
+    "gelu": Workload("float [1024, 1536]", "gelu", (1024, 1536), 1, (4096, 1536)),
     "gru_small": Workload(
         "100 steps, batch 1, 8 to 32", "gru", (100, 1, 8, 32), 7, (50000, 1, 8, 32)
     ),
@@ -36,6 +45,20 @@ AGAINST_PYTHON = {
     "ragged": Workload(
         "128 sequences of 1 to 125 steps", "ragged", (128, 64, 128), 5, (256, 64, 128)
     ),
+}
+
+# Those of programs.cpp and programs.py, with their sizes. Each must be at least as fast as JAX.
+PROGRAMS: dict[str, tuple[str, Sizes]] = {
+    "mixture": ("a Gaussian mixture: 5000 points, 8 parts, 4 dimensions", (5000, 8, 4)),
+    "stencil": ("20 steps of heat on a grid of 128 by 128", (128, 20)),
+    "bodies": ("the forces among 256 bodies", (256,)),
+    "polynomial": ("Horner's rule of degree 8 at 10,000 points", (10000, 8)),
+    "attention": ("float, 8 heads of 128 tokens and 32 features", (8, 128, 32)),
+    "denoising": ("the total variation of 256 by 256 floats", (256,)),
+    "kriging": ("a Gaussian process on 128 points", (128,)),
+    "markov": ("200 steps of 8 hidden states, through `compile`", (200, 8)),
+    "ratings": ("float, 20,000 ratings by 1000 users, of rank 16", (20000, 1000, 16)),
+    "counts": ("a negative binomial regression, [10,000, 8]", (10000, 8)),
 }
 
 # What it is, its peer's name, the peer's name in xgrad_bench, and the target if there is one.
@@ -60,14 +83,16 @@ AGAINST_CPP: dict[str, tuple[str, str, str, float | None]] = {
     "loaded_mlp": ("`mlp`, saved and loaded", "xgrad, compiled", "mlp", None),
 }
 
-NAMES = [*AGAINST_PYTHON, "epoch", *AGAINST_CPP]
+NAMES = [*AGAINST_PYTHON, *PROGRAMS, "epoch", *AGAINST_CPP]
 
 
 def least_work(name: str, size: Sizes) -> tuple[str, Sizes]:
     """The benchmark of limits.cpp that bounds a workload, and its sizes."""
-    if name == "chain":
+    if name == "kmeans":
+        return "memory", (8 * size[0] * size[2], 8 * size[1] * size[2])
+    if name in ("chain", "softmax", "layer_norm", "gelu"):
         return "memory", (8 * size[0] * size[1], 4 * size[0] * size[1])
-    if name in ("logsumexp", "rosenbrock"):
+    if name in ("logsumexp", "rosenbrock", "compiled_rosenbrock"):
         return "memory", (8 * size[0], 8 * size[0])
     if name == "power":
         return "memory", (16 * size[0], 16)

@@ -48,7 +48,7 @@ test_group(core math/functions core/memory core/tensor robust/huge scalar/sparse
 test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
            robust/long_sums)
 test_group(sequences backend/cpu/threads nn/gru seq/functions seq/gru seq/ragged)
-test_group(files function/format function/function function/registry function/trace io/npy
+test_group(files function/compile function/format function/function function/registry function/trace io/npy
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
            support/expect_op_test support/files support/plain)
 

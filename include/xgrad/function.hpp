@@ -1,4 +1,5 @@
-// Traced functions that save, load and run without their source, and the registry of your own ops.
+// Compiled functions, traced ones that save, load and run without their source, and the registry
+// of your own ops.
 #pragma once
 
 #include <xgrad/ops.hpp>
@@ -6,6 +7,7 @@
 #include <xgrad/core/hide_macros.inc>
 
 #include <xgrad/core/random.hpp>
+#include <xgrad/function/compile.hpp>
 #include <xgrad/function/registry.hpp>
 #include <xgrad/function/trace.hpp>
 #include <xgrad/io/parameters.hpp>
@@ -13,6 +15,7 @@
 #include <xgrad/seq/gru.hpp>
 
 #ifdef XGRAD_DEFINITIONS
+#include <xgrad/function/compiled.hpp>
 #include <xgrad/function/members.hpp>
 #include <xgrad/function/tracing.hpp>
 #endif

@@ -230,6 +230,19 @@ void check_program(std::uint64_t seed) {
             .to_bytes());
     REQUIRE(difference(values_of(xg::backward(loaded())), value, 1e-11, 10) == "");
 
+    const std::size_t chosen = seed % leaves.size();
+    const auto compiled = xg::compile(
+        [&](const V& x) {
+            std::vector<V> point = leaves;
+            point[chosen] = x;
+            return program(point);
+        },
+        program.inputs[chosen] * 0.9);
+    Values gradient(leaves[chosen].size(), qnan);
+    const double total = compiled.value_and_grad_into(values_of(leaves[chosen]), gradient);
+    REQUIRE(difference({total}, value, 1e-11, 10) == "");
+    REQUIRE(difference(gradient, values_of(leaves[chosen].grad()), 1e-10, 10) == "");
+
     xg::Rng rng(seed);
     for (std::size_t i = 0; i < leaves.size(); ++i) {
         CAPTURE(i);
@@ -253,7 +266,8 @@ void check_program(std::uint64_t seed) {
 
 }  // namespace
 
-TEST_CASE("random programs equal their ops one by one, their differences and their saved copies") {
+TEST_CASE(
+    "random programs equal their ops one by one, differences, and compiled and saved copies") {
     const char* count = std::getenv("XGRAD_TEST_PROGRAMS");
     for (int seed = 0; seed < (count != nullptr ? std::stoi(count) : 600); ++seed) {
         CAPTURE(seed);

@@ -68,6 +68,13 @@ inline ArrayRef make_header(const Layout& layout, void* memory, Dtype dtype) {
         {}, dtype, Residence::pool, false, {}, false, sizeof(Array), nullptr, memory, layout});
 }
 
+/// The same for memory that nothing keeps alive.
+inline ArrayRef borrowed_array(const Layout& layout, const void* memory, Dtype dtype) {
+    ArrayRef array = make_header(layout, const_cast<void*>(memory), dtype);
+    array->residence = Residence::borrowed;
+    return array;
+}
+
 /// An uninitialised row-major array. `op` names the caller if the size is refused.
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef allocate(std::string_view op, const Shape& shape,

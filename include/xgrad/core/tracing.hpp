@@ -48,11 +48,11 @@ inline void trace_unary(std::string_view op, std::span<const Index> arguments, U
 
 inline void require_untraced(std::string_view op, const Array& array) {
     if (array.traced) {
-        fail<GraphError>(
-            {op,
-             ": this value depends on the arguments or parameters of a function that "
-             "is being traced, so reading it would bake it in; compute with xgrad's ops, "
-             "such as where in place of if, or read it outside the function"});
+        fail<GraphError>({op,
+                          ": this value depends on the arguments or parameters of a function that "
+                          "is being traced or compiled, so reading it would bake it in; compute "
+                          "with xgrad's ops, "
+                          "such as where in place of if, or read it outside the function"});
     }
 }
 

@@ -18,10 +18,7 @@ ArrayView<T> view_of_array(const ArrayRef& array) {
 /// A row-major view as an array that does not own its memory.
 template <class T>
 ArrayRef header_of(ArrayView<const T> view) {
-    ArrayRef array =
-        make_header(dense_layout(view.shape()), const_cast<T*>(view.data()), dtype_of<T>);
-    array->residence = Residence::borrowed;
-    return array;
+    return borrowed_array(dense_layout(view.shape()), view.data(), dtype_of<T>);
 }
 
 /// An array for each of an op's inputs. One that is asked for and was not given is zeros.

@@ -109,10 +109,9 @@ private:
             case Node::Type::op:
                 pass_op(static_cast<OpNode<T, Device>&>(node), gradient);
                 break;
-            case Node::Type::checkpoint: {
+            case Node::Type::rerun: {
                 const Override<std::uint64_t> scope(modes().scope, new_scope());
-                pass_through(node, static_cast<CheckpointNode<T, Device>&>(node).rebuilt(),
-                             gradient);
+                pass_through(node, static_cast<RerunNode&>(node).rebuilt(), gradient);
                 break;
             }
             default:

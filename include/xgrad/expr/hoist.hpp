@@ -11,13 +11,16 @@ inline constexpr int min_hoisting_cost = 10;
 
 /// A bit for each instruction to hoist: the last of a part that is at least 8 times smaller than
 /// the loop it is broadcast into, as is `exp(sin(k))` in `exp(sin(k)) * x`. `axes` has, for each
-/// operand, a bit for each of the loop's axes that it varies along.
+/// operand, a bit for each of the loop's axes that it varies along. A part is also hoisted if
+/// all its operands are among the `constants`, which a plan computes only once.
 ///
 /// What is left has no compiled loop, and costs about one more addition for each argument. So
 /// nothing is hoisted unless the saving is larger than that.
 [[gnu::noinline]] inline std::uint64_t choose_hoists(const Program& program, const Shape& loop,
-                                                     const std::uint8_t* axes) {
+                                                     const std::uint8_t* axes,
+                                                     std::uint32_t constants = 0) {
     std::array<std::uint8_t, 64> varies{};
+    std::uint64_t changing = 0;
     std::uint64_t small = 0;
     std::uint64_t chosen = 0;
     int balance = 0;
@@ -29,11 +32,14 @@ inline constexpr int min_hoisting_cost = 10;
             varies[at] |= varies[argument];
             arguments |= std::uint64_t{1} << argument;
         }
+        const bool changes = (arguments & changing) != 0 ||
+                             (step.operand >= 0 && (constants >> step.operand & 1) == 0);
+        changing |= std::uint64_t{changes} << at;
         Index repeats = 1;
         for (std::size_t axis = 0; axis < loop.rank(); ++axis) {
             repeats *= (varies[at] >> axis & 1) != 0 ? 1 : loop.data()[axis];
         }
-        if (step.op != nullptr && repeats >= 8) {
+        if (step.op != nullptr && (repeats >= 8 || !changes)) {
             small |= std::uint64_t{1} << at;
             balance += step.op->cost;
         } else {

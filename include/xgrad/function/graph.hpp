@@ -3,7 +3,8 @@
 
 #include <xgrad/core/state.hpp>
 #include <xgrad/function/argument.hpp>
-#include <xgrad/graph/node.hpp>
+#include <xgrad/function/planned/cache.hpp>
+#include <xgrad/function/planned/planner.hpp>
 
 #include <array>
 #include <memory>
@@ -56,10 +57,9 @@ public:
     /// May take the inputs' contents.
     virtual void run(std::span<Handle> inputs, std::span<Handle> outputs) const = 0;
 
-    /// As `run`, for the function's result, which goes into a Var.
-    virtual void run_last(std::span<Handle> inputs, std::span<Handle> outputs) const {
-        run(inputs, outputs);
-    }
+    /// Adds its tasks to a plan, and appends its outputs, which have these `shapes`, to `values`.
+    virtual void plan(Planner& /*planner*/, std::span<const Planned> /*inputs*/,
+                      std::span<const Shape> /*shapes*/, std::vector<Planned>& /*values*/) const {}
 
     /// For a step that takes a derivative: one of its x, as soon as that exists, with a node that
     /// is its own.
@@ -103,6 +103,8 @@ struct Graph {
     std::vector<Type> types{};                       // with `dynamic` for each extent that varies
     std::vector<std::size_t> last_uses{};            // the step after which a value can go
     std::vector<const Action*> differentiated_by{};  // for each value; empty without derivatives
+    /// Null if some step needs the graph of those before it, or has a shape that values decide.
+    std::shared_ptr<Executors> executors{};
 
     std::size_t input_count() const {
         return arguments.size() +
@@ -203,12 +205,16 @@ struct Graph {
             }
         }
         last_uses.at(output) = steps.size();
+        if (differentiated_by.empty() && input_count() == arguments.size() &&
+            std::ranges::find(steps, "seq.frame", &Step::op) == steps.end()) {
+            executors = std::make_shared<Executors>();
+        }
     }
 
-    /// The output, from the arguments and parameters.
-    Handle run(PoolVector<Handle> values, bool into_var = false) const {
+    /// The output, from the arguments and parameters. Each step runs, and is recorded, on its own.
+    Handle run(PoolVector<Handle> values) const {
         if (differentiated_by.empty()) {
-            return run_steps(std::move(values), into_var);
+            return run_steps(std::move(values));
         }
         // Derivatives need a graph, whether or not the caller does.
         bool needs_graph = false;
@@ -218,7 +224,7 @@ struct Graph {
         }
         const Override<bool> recording(modes().recording, true);
         make_variables(values, 0, values.size());
-        Handle result = run_steps(std::move(values), false);
+        Handle result = run_steps(std::move(values));
         return needs_graph ? result : Handle{result.value};
     }
 
@@ -231,7 +237,7 @@ private:
         }
     }
 
-    Handle run_steps(PoolVector<Handle> values, bool into_var) const {
+    Handle run_steps(PoolVector<Handle> values) const {
         values.resize(types.size());
         PoolVector<Handle> inputs;
         for (std::size_t at = 0, value = sources(); at < steps.size();
@@ -245,9 +251,7 @@ private:
                     values[input] = {};
                 }
             }
-            const bool last = into_var && at + 1 == steps.size();
-            (*step.action.*(last ? &Action::run_last : &Action::run))(
-                inputs, {&values[value], step.outputs});
+            step.action->run(inputs, {&values[value], step.outputs});
             inputs.clear();
             make_variables(values, value, step.outputs);
         }

@@ -3,6 +3,7 @@
 
 #include <xgrad/function/format.hpp>
 #include <xgrad/function/function.hpp>
+#include <xgrad/function/planned/call.hpp>
 #include <xgrad/function/print.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -132,7 +133,7 @@ template <class T, class Device>
 Var<T, Device> Function<T, Device>::call(std::span<detail::Given> given) const {
     detail::require_count(graph(), given.size());
     detail::PoolVector<detail::Handle> values;
-    values.reserve(graph().types.size());
+    values.reserve(graph().sources());
     for (std::size_t i = 0; i < given.size(); ++i) {
         const Argument& argument = graph().arguments[i];
         auto& [array, offsets, converts] = given[i];
@@ -152,9 +153,7 @@ Var<T, Device> Function<T, Device>::call(std::span<detail::Given> given) const {
     for (const auto& entry : parameters_) {
         values.push_back(detail::handle_of(entry.var));
     }
-    detail::Handle result = graph().run(std::move(values), true);
-    return detail::wrap<Var<T, Device>>(detail::modes().recording ? std::move(result)
-                                                                  : detail::Handle{result.value});
+    return detail::wrap<Var<T, Device>>(detail::call_graph<T, Device>(graph_, std::move(values)));
 }
 
 template <class T, class Device>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/function/graph.hpp>
+#include <xgrad/function/planned/op.hpp>
 #include <xgrad/graph/apply.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -27,6 +28,14 @@ public:
 
     void run(std::span<Handle> inputs, std::span<Handle> outputs) const override {
         run_op<T, Device>(op_, inputs, outputs);
+    }
+
+    void plan(Planner& planner, std::span<const Planned> inputs, std::span<const Shape> shapes,
+              std::vector<Planned>& values) const override {
+        if constexpr (IsCpu<Device>) {
+            std::ranges::copy(OpPlanner<T>(planner, op_, inputs, shapes).plan(),
+                              std::back_inserter(values));
+        }
     }
 
 private:

@@ -10,13 +10,19 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
+/// What becomes of the Vars that a function uses and was not given.
+enum class Captures : std::uint8_t { are_refused, are_constants };
+
 /// It knows a value by its array, which it keeps alive and marks as `traced`. An op whose inputs
 /// are all unmarked is not recorded, and its result becomes a constant if it is ever used.
 template <class Device>
 class Recorder final : public GraphTracer {
 public:
     /// Records into a graph that has no steps yet, until it is destroyed.
-    explicit Recorder(Graph& graph) : graph_(graph) { ++process().tracers; }
+    explicit Recorder(Graph& graph, Captures captures = Captures::are_refused)
+        : graph_(graph), captures_(captures) {
+        ++process().tracers;
+    }
     Recorder(const Recorder&) = delete;
     Recorder& operator=(const Recorder&) = delete;
     ~Recorder() {
@@ -102,9 +108,9 @@ public:
             std::vector<Handle> outputs;
             for (std::size_t i = 0; i < x.size(); ++i) {
                 if (!x[i].value->traced && (y.value->traced || along.value->traced)) {
-                    fail<GraphError>(
-                        {"trace_function: a derivative is taken by a Var that is a constant of the "
-                         "function; make it an Input or a parameter"});
+                    fail<GraphError>({caller(),
+                                      ": a derivative is taken by a Var that is a constant of the "
+                                      "function; make it an Input or a parameter"});
                 }
                 if (results[i].value->dtype == dtype) {
                     inputs.push_back(x[i]);
@@ -122,9 +128,9 @@ public:
     }
 
 private:
-    static void require_device(bool on_cuda) {
+    void require_device(bool on_cuda) const {
         if (on_cuda != IsCuda<Device>) {
-            fail<GraphError>({"trace_function: a Function runs all its ops on one device"});
+            fail<GraphError>({caller(), ": a Function runs all its ops on one device"});
         }
     }
 
@@ -143,6 +149,7 @@ private:
     void record_statement(bool on_cuda, const Kernels<T>& kernels, const Reduce<T>* reduce,
                           std::span<const Slot> operands, const Handle& result) {
         Recipe<T> recipe{{kernels.code().tree.begin(), kernels.code().tree.end()}, {}};
+        recipe.compiled = kernels.scalar.forward != nullptr ? &kernels : nullptr;
         std::vector<Handle> inputs;
         std::size_t rank = 0;
         for (const Slot& slot : operands) {
@@ -160,7 +167,7 @@ private:
         record(inputs, {&result, 1}, [&] {
             require_device(on_cuda);
             for (const OpInfo* op : kernels.code().tree) {
-                if (op != nullptr && op->custom &&
+                if (op != nullptr && op->custom && captures_ == Captures::are_refused &&
                     customs_.emplace(std::pair(token_of(*op), dtype_of<T>), op).first->second !=
                         op) {
                     fail<GraphError>({"trace_function: two different ops are named '", op->name,
@@ -198,7 +205,7 @@ private:
 
     void require_known(Use use) const {
         const auto* node = static_cast<const Node*>(use.node);
-        if (node != nullptr &&
+        if (node != nullptr && captures_ == Captures::are_refused &&
             (node->role == Node::Role::leaf ? node->lineage.scope != modes().scope
                                             : !made_.contains(node))) {
             fail<GraphError>({"trace_function: the function uses a Var of shape ", node->shape,
@@ -218,9 +225,9 @@ private:
         }
         const auto found = numbers_.find(use.value);
         if (found == numbers_.end()) {
-            fail<GraphError>(
-                {"trace_function: the function uses a value that was computed on another thread; a "
-                 "trace follows only its own"});
+            fail<GraphError>({caller(),
+                              ": the function uses a value that was computed on another thread; a "
+                              "trace follows only its own"});
         }
         const Handle value = values_[found->second];
         // A leaf that the function makes is a value of its own, since a derivative may be taken by
@@ -271,7 +278,12 @@ private:
         graph_.output = renumbered[graph_.output];
     }
 
+    const char* caller() const {
+        return captures_ == Captures::are_refused ? "trace_function" : "compile";
+    }
+
     Graph& graph_;
+    Captures captures_;
     std::vector<Handle> values_;
     std::map<const Array*, std::size_t> numbers_;
     std::map<const Node*, NodeRef> made_;  // by the ops that it was told of

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/function/graph.hpp>
+#include <xgrad/function/planned/statement.hpp>
 #include <xgrad/ops/reducers.hpp>
 
 #include <optional>
@@ -20,6 +21,7 @@ struct Recipe {
     std::vector<std::optional<double>> operands;  // a number, or nothing for the next input
     const Reducer<T>* reducer = nullptr;
     Over over{};
+    const Kernels<T>* compiled = nullptr;  // a file has none
 
     State state() const {
         std::vector<std::string> tokens;
@@ -60,7 +62,11 @@ template <class T, class Device>
 class StatementAction final : public Action {
 public:
     explicit StatementAction(Recipe<T> recipe)
-        : recipe_(std::move(recipe)), code_(std::make_shared<OwnedCode>(recipe_.program)) {}
+        : recipe_(std::move(recipe)),
+          compiled_(recipe_.program.size() == 1 ? &kernels_of<T, Operand<Kind::variable>>
+                                                : recipe_.compiled),
+          code_(compiled_ != nullptr ? CodeRef(CodeRef(), &compiled_->code())
+                                     : std::make_shared<OwnedCode>(recipe_.program)) {}
 
     Shape output_shape(std::span<const Type> inputs, std::size_t output) const override {
         const auto count =
@@ -78,11 +84,38 @@ public:
     }
 
     void run(std::span<Handle> inputs, std::span<Handle> outputs) const override {
-        outputs[0] = evaluate(inputs, RunMode::normal);
+        Operands<max_statement_operands> operands;
+        auto input = inputs.begin();
+        for (const std::optional<double>& number : recipe_.operands) {
+            number ? operands.push(*number) : operands.push(name(), std::move(*input++));
+        }
+        const Reduce<T> reduce =
+            reduce_to(recipe_.reducer != nullptr ? reduced_shape(operands.shape()) : Shape());
+        const Reduce<T>* how = recipe_.reducer != nullptr ? &reduce : nullptr;
+        const RunMode mode = is<reducers::ConstantMax>() ? RunMode::value_only : RunMode::normal;
+        outputs[0] = compiled_ != nullptr
+                         ? run_statement<T, Device>(*compiled_, operands, how, mode)
+                         : interpret<T, Device>(code_, operands, how, mode);
     }
 
-    void run_last(std::span<Handle> inputs, std::span<Handle> outputs) const override {
-        outputs[0] = evaluate(inputs, RunMode::into_var);
+    void plan(Planner& planner, std::span<const Planned> inputs, std::span<const Shape> shapes,
+              std::vector<Planned>& values) const override {
+        if constexpr (IsCpu<Device>) {
+            std::vector<Planned> operands;
+            auto input = inputs.begin();
+            for (const std::optional<double>& number : recipe_.operands) {
+                operands.push_back(
+                    number ? planner.constant(filled<T, Cpu>("", {}, static_cast<T>(*number)))
+                           : *input++);
+                if (is<reducers::ConstantMax>()) {
+                    operands.back().gradient = {};
+                }
+            }
+            const Reduce<T> reduce = reduce_to(shapes[0]);
+            values.push_back(StatementPlanner<T>(planner, compiled_, code_, std::move(operands),
+                                                 recipe_.reducer != nullptr ? &reduce : nullptr)
+                                 .plan());
+        }
     }
 
     std::string formula(std::span<const std::string> inputs) const override {
@@ -108,22 +141,8 @@ public:
     }
 
 private:
-    Handle evaluate(std::span<Handle> inputs, RunMode mode) const {
-        Operands<max_statement_operands> operands;
-        auto input = inputs.begin();
-        for (const std::optional<double>& number : recipe_.operands) {
-            number ? operands.push(*number) : operands.push(name(), std::move(*input++));
-        }
-        std::optional<Reduce<T>> reduce;
-        if (recipe_.reducer != nullptr) {
-            reduce = {recipe_.reducer, recipe_.over.axes, reduced_shape(operands.shape())};
-        }
-        mode = is<reducers::ConstantMax>() ? RunMode::value_only : mode;
-        const Reduce<T>* how = reduce ? &*reduce : nullptr;
-        return recipe_.program.size() == 1
-                   ? run_statement<T, Device>(kernels_of<T, Operand<Kind::variable>>, operands, how,
-                                              mode)
-                   : interpret<T, Device>(code_, operands, how, mode);
+    Reduce<T> reduce_to(const Shape& result) const {
+        return {recipe_.reducer, recipe_.over.axes, result};
     }
 
     template <class Kind>
@@ -146,6 +165,7 @@ private:
     }
 
     Recipe<T> recipe_;
+    const Kernels<T>* compiled_;
     CodeRef code_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/function/graph.hpp>
+#include <xgrad/function/planned/moves.hpp>
 #include <xgrad/ops/cast.hpp>
 #include <xgrad/ops/scan.hpp>
 #include <xgrad/ops/shape.hpp>
@@ -24,6 +25,11 @@ public:
 
     void run(std::span<Handle> /*inputs*/, std::span<Handle> outputs) const override {
         outputs[0] = {value_};
+    }
+
+    void plan(Planner& planner, std::span<const Planned> /*inputs*/,
+              std::span<const Shape> /*shapes*/, std::vector<Planned>& values) const override {
+        values.push_back(planner.constant(value_));
     }
 
 private:
@@ -120,7 +126,38 @@ public:
         });
     }
 
+    void plan(Planner& planner, std::span<const Planned> inputs, std::span<const Shape> shapes,
+              std::vector<Planned>& values) const override {
+        if constexpr (IsCpu<Device>) {
+            values.push_back(with_type(inputs[0].dtype, [&]<class T>(T /*type*/) {
+                return plan_on<T>(planner, inputs[0], shapes[0]);
+            }));
+        }
+    }
+
 private:
+    template <class T>
+    Planned plan_on(Planner& planner, const Planned& x, const Shape& shape) const {
+        if (view_ != nullptr) {
+            return plan_view<T>(
+                planner, op_ == "reshape" ? made_dense<T>(planner, x) : x,
+                [&](const Layout& base) { return view_->arrange(base, arguments_); });
+        }
+        if (op_ == "cast") {
+            return with_type(dtype_,
+                             [&]<class To>(To /*type*/) { return plan_cast<T, To>(planner, x); });
+        }
+        const Planned detached{x.dtype, x.value};
+        if (op_ == "argmax") {
+            const AxisSplit split(x.shape(), resolve_axis(op_, arguments_[0], x.shape().rank()));
+            return plan_move<T, Index>(
+                planner, made_dense<T>(planner, detached), shape,
+                [split](const T* from, Index* to) { find_maxima(from, split, to); });
+        }
+        return fills() ? planner.constant(filled<T, Cpu>(op_, shape, op_ == "ones_like" ? 1 : 0))
+                       : detached;
+    }
+
     bool fills() const { return op_ == "zeros_like" || op_ == "ones_like"; }
 
     template <class T>

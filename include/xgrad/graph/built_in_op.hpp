@@ -48,6 +48,9 @@ public:
     /// Whether the first input and its gradient may come with any strides.
     virtual bool takes_strided(std::span<const Shape> /*inputs*/) const { return false; }
 
+    /// Whether `forward` writes every element, so that its outputs need not start as zeros.
+    virtual bool overwrites() const { return is_update(); }
+
     /// Whether the output is the first input with a part changed. If nothing else holds that input,
     /// `forward` gets one array for both. `backward` is only for the other inputs: the first gets
     /// the output's gradient, after `clear_replaced`. So a step in a loop of updates costs what its
@@ -72,6 +75,12 @@ template <class T, class Device>
 bool is_update(const Op<T, Device>& op) {
     const BuiltInOp<T, Device>* const own = as_built_in(op);
     return own != nullptr && own->is_update();
+}
+
+template <class T, class Device>
+bool overwrites(const Op<T, Device>& op) {
+    const BuiltInOp<T, Device>* const own = as_built_in(op);
+    return IsCpu<Device> && own != nullptr && own->overwrites();
 }
 
 template <class T, class Device>

@@ -20,9 +20,18 @@ struct Rerun {
     bool captured(const Plan::Entry& entry) const { return entry.node->lineage.scope < scope; }
 };
 
+/// Stands for a graph that it does not hold, but can make again for higher derivatives.
+class RerunNode : public Node {
+public:
+    explicit RerunNode(const Shape& result) : Node(Role::computed, result) {}
+
+    /// That graph in full.
+    virtual Handle rebuilt() const = 0;
+};
+
 /// Its inputs are the function's arguments, then the nodes it captured.
 template <class T, class Device>
-class CheckpointNode final : public Node {
+class CheckpointNode final : public RerunNode {
 public:
     /// Runs the function again on the same arguments.
     struct Call {
@@ -36,7 +45,7 @@ public:
     };
 
     CheckpointNode(std::shared_ptr<Call> call, ArrayRef value)
-        : Node(Role::computed, value->shape()), call_(std::move(call)), value_(std::move(value)) {}
+        : RerunNode(value->shape()), call_(std::move(call)), value_(std::move(value)) {}
 
     /// Runs the function, and records a node in place of its graph. Returns nothing if it captures
     /// what higher derivatives will be taken by, which need the graph.
@@ -64,10 +73,9 @@ public:
     }
 
     std::string name() const override { return "checkpoint"; }
-    Type type() const override { return {Type::checkpoint, dtype_of<T>}; }
+    Type type() const override { return {Type::rerun, dtype_of<T>}; }
 
-    /// The function's graph in full.
-    Handle rebuilt() const {
+    Handle rebuilt() const override {
         Handle result = call_->inlined();
         if (!result.node || !repeats_value(*result.value)) {
             refuse();

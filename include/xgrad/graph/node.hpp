@@ -63,7 +63,7 @@ public:
 
     /// Which class a node is of, for hosts that are built without RTTI.
     struct Type {
-        enum Family : std::uint8_t { other, statement, reduction, view, op, cast, checkpoint };
+        enum Family : std::uint8_t { other, statement, reduction, view, op, cast, rerun };
         Family family = other;
         Dtype dtype{};
     };

@@ -7,6 +7,61 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
+template <class O, class Items>
+auto& item_of(const O& op, Items& items, std::size_t i, const char* what) {
+    if (i >= items.size()) {
+        fail<IndexError>({op.name(), ": there is no ", what, " ", i, ", only ", items.size()});
+    }
+    return items[i];
+}
+
+/// `dtype` is that of an array which is read as V, or null if there is no such array.
+template <class V, class O>
+void require_kept(const O& op, const Dtype* dtype, const char* what, std::size_t i) {
+    if (dtype == nullptr) {
+        fail<GraphError>({op.name(), ": ", what, " ", i, " was not kept for backward"});
+    }
+    if (*dtype != dtype_of<std::remove_const_t<V>>) {
+        fail<GraphError>({op.name(), ": ", what, " ", i,
+                          *dtype == Dtype::int64 ? " must not be" : " must be", " Indices"});
+    }
+}
+
+template <class T, class Device>
+void require_rows(const Op<T, Device>& op, std::size_t i, const Shape& shape,
+                  std::span<const Index> rows) {
+    if (IsCuda<Device> || shape.empty() || op.takes_matrix(i)) {
+        fail<GraphError>(
+            {op.name(), ": add_to_grad_rows needs a row-major input of rank 1 or more on the CPU"});
+    }
+    for (const Index row : rows) {
+        if (row < 0 || row >= shape[0]) {
+            fail<IndexError>({op.name(), ": input ", i, " has no row ", row});
+        }
+    }
+}
+
+/// Adds a row-major array to a view of its shape.
+template <class T, class Device = Cpu>
+void add_to_view(const Array& term, ArrayView<T> sum) {
+    const Layout layout = layout_of_view(sum);
+    accumulate<T, Device>(term.data<T>(), Target<T>{sum.data(), &layout, false});
+}
+
+/// Runs an op's rule on Vars for its values alone.
+template <class T, class Device>
+void give_terms(const Op<T, Device>& op, VjpCall& rule, const Backward<T, Device>& to) {
+    const NoGrad guard;
+    const Vjp<T, Device> c({}, &rule);
+    op.vjp(c);
+    if (c.declined) {
+        fail<GraphError>({rule.op, ": has neither a backward nor a vjp rule"});
+    }
+    for (const auto& [i, term] : rule.terms) {
+        to.give({}, i, contiguous<T, Device>(*term.value));
+    }
+}
+
 /// One call of an op. After forward, only what backward needs is left.
 template <class T, class Device>
 struct OpCall {
@@ -18,23 +73,13 @@ struct OpCall {
 
     template <class Items>
     auto& at(Items& items, std::size_t i, const char* what) const {
-        if (i >= items.size()) {
-            fail<IndexError>({op->name(), ": there is no ", what, " ", i, ", only ", items.size()});
-        }
-        return items[i];
+        return item_of(*op, items, i, what);
     }
 
     template <class V>
     ArrayView<V> view(const PoolVector<ArrayRef>& arrays, std::size_t i, const char* what) const {
         const ArrayRef& array = at(arrays, i, what);
-        if (!array) {
-            fail<GraphError>({op->name(), ": ", what, " ", i, " was not kept for backward"});
-        }
-        if (array->dtype != dtype_of<std::remove_const_t<V>>) {
-            fail<GraphError>({op->name(), ": ", what, " ", i,
-                              array->dtype == Dtype::int64 ? " must not be" : " must be",
-                              " Indices"});
-        }
+        require_kept<V>(*op, array ? &array->dtype : nullptr, what, i);
         return {array->data<V>(), array->layout};
     }
 };
@@ -111,17 +156,7 @@ public:
 
     void add_to_grad_rows(std::size_t i, std::span<const std::int64_t> rows,
                           const T* values) const final {
-        const Shape& shape = this->input_shape(i);
-        if (IsCuda<Device> || shape.empty() || this->call_.op->takes_matrix(i)) {
-            fail<GraphError>(
-                {this->call_.op->name(),
-                 ": add_to_grad_rows needs a row-major input of rank 1 or more on the CPU"});
-        }
-        for (const Index row : rows) {
-            if (row < 0 || row >= shape[0]) {
-                fail<IndexError>({this->call_.op->name(), ": input ", i, " has no row ", row});
-            }
-        }
+        require_rows(*this->call_.op, i, this->input_shape(i), rows);
         if (!add_sparse_rows(i, rows, values)) {
             const ArrayView<T> table = this->input_grad(i);
             IndexedRows<T>(layout_of_view(table), 0, rows).add_to(table.data(), values);
@@ -130,9 +165,7 @@ public:
 
     void give(BuiltIn /*key*/, std::size_t i, ArrayRef gradient) const override {
         if constexpr (Floating<T>) {
-            const ArrayView<T> sum = this->input_grad(i);
-            const Layout layout = layout_of_view(sum);
-            accumulate<T, Device>(gradient->data<T>(), Target<T>{sum.data(), &layout, false});
+            add_to_view<T, Device>(*gradient, this->input_grad(i));
         }
     }
 
@@ -171,15 +204,7 @@ private:
                                                  ? ArrayRef::share(&gradient)
                                                  : make_view<T>(gradient, outputs_[k])});
             }
-            const NoGrad guard;
-            const Vjp<T, Device> c({}, &rule);
-            call.op->vjp(c);
-            if (c.declined) {
-                fail<GraphError>({rule.op, ": has neither a backward nor a vjp rule"});
-            }
-            for (const auto& [i, term] : rule.terms) {
-                give({}, i, contiguous<T, Device>(*term.value));
-            }
+            give_terms(*call.op, rule, *this);
         }
     }
 

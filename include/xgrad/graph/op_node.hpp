@@ -111,7 +111,9 @@ template <class T, class Device>
         const auto make =
             !Floating<T> && call.op->reads_on_host(0) ? filled<T, Cpu> : filled<T, Device>;
         const Shape shape = call.op->output_shape(call.shapes, k);
-        outputs[k].value = in_place ? call.inputs[0] : make("apply", shape, 0);
+        outputs[k].value = in_place               ? call.inputs[0]
+                           : overwrites(*call.op) ? allocate<T, Device>("apply", shape)
+                                                  : make("apply", shape, 0);
         outputs[k].value->updated = updates;
         call.outputs.push_back(outputs[k].value);
     }

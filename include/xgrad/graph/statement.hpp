@@ -15,6 +15,11 @@ enum class RunMode : std::uint8_t {
     into_var,       // the result goes into a Var, which computes a pending value when it is read
 };
 
+/// The sizes at which backward may read a costly result, and not compute it again.
+inline constexpr Index least_kept = 1024;
+template <class T>
+inline constexpr Index most_kept = (Index{1} << 19) / sizeof(T);
+
 /// Marks the new result of a part that an expression ran ahead of the rest. Nobody else has its
 /// node, which so lives as long as the expression and serves each of its runs.
 inline Handle subexpression(Handle part) {
@@ -215,14 +220,12 @@ private:
     /// Reading a result that is still in cache costs less than its last op does. The node must also
     /// hold an operand of that size which few others share, so that memory grows by a small factor.
     bool is_worth_keeping() const {
-        constexpr Index least = 1024;
-        constexpr Index most = (Index{1} << 19) / sizeof(T);
         const auto is_whole = [&](const Slot& slot) {
             return slot.value != nullptr && slot.value->size() == size_ &&
                    (slot.value->owner != nullptr ? slot.value->owner : slot.value)->owners() <= 8;
         };
-        return !IsCuda<Device> && kernels_->packs.can_recall && size_ >= least && size_ <= most &&
-               (reduce_ == nullptr || reduce_->reducer->vjp == nullptr) &&
+        return !IsCuda<Device> && kernels_->packs.can_recall && size_ >= least_kept &&
+               size_ <= most_kept<T> && (reduce_ == nullptr || reduce_->reducer->vjp == nullptr) &&
                std::any_of(operands_.slots().begin(), operands_.slots().end(), is_whole);
     }
 

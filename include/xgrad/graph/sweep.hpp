@@ -98,8 +98,9 @@ public:
     }
 
     /// A sink that overlaps no other of this node's. It is row-major unless `accepts` its layout.
+    /// If the caller can write `size` elements, it may be left unset.
     template <class T, class Device, class Accepts>
-    Target<T> exclusive_sink(std::size_t position, Accepts accepts) {
+    Target<T> exclusive_sink(std::size_t position, Accepts accepts, Index size = -1) {
         Place place = locate(position);
         if (place.layout != nullptr && !place.layout->dense && !accepts(*place.layout)) {
             place = {input(running_, position)};
@@ -108,7 +109,7 @@ public:
             std::exchange(entries[place.entry].claimed_by, running_) == running_) {
             return late_sink<T, Device>(position);
         }
-        return open<T, Device>(place);
+        return open<T, Device>(place, size);
     }
 
     /// Where single rows of an input's gradient go if it is a sparse leaf; otherwise null.

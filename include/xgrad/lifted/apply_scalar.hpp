@@ -19,7 +19,7 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 template <class A>
 auto scalar_code_input(std::string_view op, A&& x) {
     static_assert(OnDevice<A, Cpu>, "apply_scalar and vmap run on the CPU");
-    require_no_tracer(op, "a file cannot hold its code; write it with array ops, or as an xg::Op");
+    require_no_tracer(op, "a graph cannot hold its code; write it with array ops, or as an xg::Op");
     return eager(std::forward<A>(x));
 }
 

@@ -91,6 +91,8 @@ public:
         return this->gathered_shape(inputs[0], inputs[1]);
     }
 
+    bool overwrites() const override { return true; }
+
     /// Rows that are taken many times over are read faster from a row-major copy.
     bool takes_strided(std::span<const Shape> inputs) const override {
         return !IsCuda<Device> &&

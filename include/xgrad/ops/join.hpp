@@ -17,6 +17,7 @@ public:
 
     std::string name() const override { return stacks_ ? "stack" : "concat"; }
     State state() const override { return State().set("axis", axis_); }
+    bool overwrites() const override { return true; }
 
     static std::shared_ptr<Join> load(const SavedOp& saved) {
         const std::string all(saved.inputs.size(), 'x');

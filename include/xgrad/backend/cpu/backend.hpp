@@ -27,6 +27,11 @@ template <class T>
 XGRAD_COMPILED_ONCE(ENGINE, run_pass<float>)
 XGRAD_COMPILED_ONCE(ENGINE, run_pass<double>)
 
+template <class T>
+void divide_into(const T* from, Index count, Index divisor, T* to) {
+    fold_row(from, count, to, 1, [divisor](auto value, T* at) { (value / divisor).store(at); });
+}
+
 template <class Device>
 struct Backend {
     static_assert(never<Device>, "the device must be xg::Cpu or, after <xgrad/cuda.hpp>, xg::Cuda");
@@ -48,8 +53,7 @@ struct Backend<Cpu> {
     /// Divides a row-major array in place.
     template <class T>
     static void divide(Array& array, Index divisor) {
-        fold_row(array.data<const T>(), array.size(), array.data<T>(), 1,
-                 [divisor](auto value, T* at) { (value / divisor).store(at); });
+        divide_into(array.data<const T>(), array.size(), divisor, array.data<T>());
     }
 
     /// Whether a row-major array holds a NaN.

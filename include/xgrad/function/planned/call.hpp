@@ -1,0 +1,207 @@
+// Calling a Graph on Vars: by an Executor, as one node, or step by step where none can serve.
+#pragma once
+
+#include <xgrad/function/graph.hpp>
+#include <xgrad/function/planned/moves.hpp>
+#include <xgrad/graph/checkpoint.hpp>
+
+namespace xg::detail { inline namespace XGRAD_ISA {
+
+/// The executor for sources of these layouts. Those with a node get a gradient.
+template <class T>
+[[gnu::cold, gnu::noinline]] Executor plan_graph(const Graph& graph,
+                                                 std::span<const Handle> sources) {
+    Planner planner(sources.size());
+    std::vector<Planned> values;
+    values.reserve(graph.types.size());
+    for (const Handle& source : sources) {
+        values.push_back(planner.source(source.value->dtype, source.value->layout,
+                                        static_cast<bool>(source.node)));
+    }
+    std::vector<Planned> inputs;
+    std::vector<Type> types;
+    std::vector<Shape> shapes;
+    for (const Step& step : graph.steps) {
+        inputs.clear();
+        types.clear();
+        shapes.clear();
+        for (const std::size_t input : step.inputs) {
+            inputs.push_back(values[input]);
+            types.push_back({values[input].dtype, values[input].shape()});
+        }
+        for (std::size_t k = 0; k < step.outputs; ++k) {
+            shapes.push_back(step.action->output_shape(types, k));
+        }
+        step.action->plan(planner, inputs, shapes, values);
+    }
+    const Planned& y = values[graph.output];
+    return planner.finish(
+        planner.is_own(y) ? y : with_own_gradient<T>(planner, with_own_value<T>(planner, y)));
+}
+
+/// What forward leaves behind, and the table for one run of tasks on it.
+class Call {
+public:
+    /// The sources must stay alive.
+    Call(std::shared_ptr<const Executor> executor, ArrayRef value)
+        : plan(std::move(executor)),
+          result(std::move(value)),
+          kept_(plan->kept_bytes),
+          saved_(plan->has_gradient() ? plan->ops : 0) {}
+
+    std::shared_ptr<const Executor> plan;
+    ArrayRef result;
+
+    /// Binds all but the sources and the seed.
+    Workspace bind(void** table, std::byte* scratch) {
+        plan->bind(table, Executor::nowhere, nullptr);
+        plan->bind(table, Executor::kept, kept_.data());
+        plan->bind(table, Executor::scratch, scratch);
+        plan->bind(table, Executor::result, result->memory);
+        return {table, nullptr, saved_.empty() ? nullptr : saved_.data(), false};
+    }
+
+private:
+    Buffer<std::byte> kept_;
+    PoolVector<PoolVector<ArrayRef>> saved_;
+};
+
+/// Its inputs are the graph's sources. A sum at its end stays pending, as a statement's does.
+template <class T>
+class CallNode final : public RerunNode {
+public:
+    CallNode(std::shared_ptr<const Graph> graph, std::shared_ptr<Call> call)
+        : RerunNode(call->plan->shape), graph_(std::move(graph)), call_(std::move(call)) {}
+
+    std::string name() const override { return "Function"; }
+    Type type() const override { return {Type::rerun, dtype_of<T>}; }
+
+    Handle rebuilt() const override {
+        PoolVector<Handle> sources;
+        for (const Slot& slot : inputs) {
+            sources.push_back({ArrayRef::share(slot.value), NodeRef::share(slot.node)});
+        }
+        return graph_->run(std::move(sources));
+    }
+
+    void complete() override {
+        completion_.run(*this, [&] {
+            const Buffer<void*> table(call_->plan->pins);
+            Executor::run(call_->plan->closing, bind(table.data(), nullptr));
+        });
+    }
+
+    void backward(Sweep& sweep, const Array& gradient) override {
+        const Executor& plan = *call_->plan;
+        const Buffer<void*> table(plan.pins);
+        const Buffer<std::byte> scratch(plan.backward_bytes);
+        const Buffer<bool> blank(std::ssize(inputs));
+        Workspace space = bind(table.data(), scratch.data());
+        space.blank = blank.data();
+        plan.bind(table.data(), Executor::seed, gradient.memory);
+        std::memset(scratch.data(), 0, static_cast<std::size_t>(plan.cleared_bytes));
+        PoolVector<ArrayRef> discarded;
+        PoolVector<Target<T>> sinks;
+        try {
+            for (std::size_t i = 0; i < inputs.size(); ++i) {
+                if (plan.reached[i]) {
+                    sinks.push_back({});
+                    sinks.back() = sink(sweep, i, discarded);
+                    blank.data()[i] = sinks.back().unset;
+                    plan.bind(table.data(), Executor::gradient_of(i), sinks.back().data);
+                }
+            }
+            const auto fused = [&] {
+                space.fuses = true;
+                Executor::run(plan.backward, space);
+                Executor::run(plan.closing, space);
+            };
+            if (!completion_.run(*this, fused)) {
+                Executor::run(plan.backward, space);
+            }
+        } catch (...) {
+            for (const Target<T>& target : sinks) {  // no gradient may be left holding garbage
+                fill(target.data, target.unset ? target.layout->size : 0, T{0});
+            }
+            throw;
+        }
+        sweep.settle<T, Cpu>(gradient);
+    }
+
+    void free() override {
+        graph_ = nullptr;
+        call_ = nullptr;
+        Node::free();
+    }
+
+private:
+    Workspace bind(void** table, std::byte* scratch) const {
+        for (std::size_t i = 0; i < inputs.size(); ++i) {
+            call_->plan->bind(table, Executor::value_of(i), inputs[i].value->memory);
+        }
+        return call_->bind(table, scratch);
+    }
+
+    Target<T> sink(Sweep& sweep, std::size_t i, PoolVector<ArrayRef>& discarded) const {
+        const Array& value = *inputs[i].value;
+        if (sweep.needs(i)) {
+            return sweep.exclusive_sink<T, Cpu>(
+                i, [](const Layout& /*strided*/) { return false; }, value.size());
+        }
+        const ArrayRef& array = discarded.emplace_back(allocate<T, Cpu>("backward", value.shape()));
+        return {array->data<T>(), &array->layout, true};
+    }
+
+    std::shared_ptr<const Graph> graph_;
+    std::shared_ptr<Call> call_;
+    Completion completion_;
+};
+
+/// Tracers, DetectAnomaly and higher derivatives need to see each step, and so does a sparse leaf.
+inline bool needs_steps(const Graph& graph, std::span<const Handle> sources) {
+    const auto looks_inside = [](const Handle& source) {
+        const Leaf* const leaf = as_leaf(source.node.get());
+        return source.value->traced || order_of(source.node.get()) > 0 ||
+               (leaf != nullptr && leaf->sparse);
+    };
+    return !graph.executors || tracer() != nullptr || modes().detecting ||
+           std::ranges::any_of(sources, looks_inside);
+}
+
+/// The graph's result. An executor is planned when sources of these layouts first come.
+template <class T, class Device>
+Handle call_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle> sources) {
+    for (Handle& source : sources) {
+        source.node = modes().recording ? std::move(source.node) : NodeRef();
+    }
+    if (IsCuda<Device> || needs_steps(*graph, sources)) {
+        return graph->run(std::move(sources));
+    }
+    const std::shared_ptr<const Executor> plan =
+        graph->executors->find(sources, [&] { return plan_graph<T>(*graph, sources); });
+    auto call = make_pooled<Call>(plan, allocate<T, Cpu>("Function", plan->shape));
+    const Buffer<void*> table(plan->pins);
+    const Buffer<std::byte> scratch(plan->forward_bytes);
+    const Workspace space = call->bind(table.data(), scratch.data());
+    bool defers = !plan->closing.empty();
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+        plan->bind(table.data(), Executor::value_of(i), sources[i].value->memory);
+        defers = defers && !sources[i].value->is_borrowed();
+    }
+    Executor::run(plan->forward, space);
+    if (!defers) {
+        Executor::run(plan->closing, space);
+    }
+    Handle result{call->result};
+    if (plan->has_gradient()) {
+        result.node = upcast(Node::make<CallNode<T>>(sources.size(), graph, std::move(call)));
+        for (std::size_t i = 0; i < sources.size(); ++i) {
+            result.node->inputs[i].value = sources[i].value.leak();
+            result.node->set_input(i, plan->reached[i] ? sources[i].node.leak() : nullptr);
+        }
+        result.node->pending.store(defers, std::memory_order_relaxed);
+    }
+    return result;
+}
+
+}}  // namespace xg::detail::XGRAD_ISA
