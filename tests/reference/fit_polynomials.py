@@ -65,6 +65,8 @@ for name, count in (("float", 3), ("double", 8)):
     show(f"atanh, {name}", atanh_rest, nodes(0, (3 - 2 * mp.sqrt(2)) ** 2, count))
 for name, count in (("float", 5), ("double", 10)):
     show(f"erf, {name}", erf_rest, nodes(0, 0.25, count))
+show("erf up to 1, float", erf_rest, nodes(0, 1, 7))
+show("erf from 1, float", lambda t: mp.log(mp.erfc(1 + t)), nodes(0, 3, 8))
 for name, last, count in (("float", 10.5, 10), ("double", 27.5, 22)):
     show(f"erfc, {name}", scaled_erfc, nodes(-2.5 / 3.5, (last - 3) / (last + 3), count))
 show("lgamma", lambda u: mp.loggamma(1 + u) / (u * (u - 1)), up_to_seven(19), 9)

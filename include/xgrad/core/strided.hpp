@@ -2,7 +2,7 @@
 #pragma once
 
 #include <xgrad/core/array.hpp>
-#include <xgrad/core/number.hpp>
+#include <xgrad/core/partial_pack.hpp>
 
 #include <algorithm>
 
@@ -44,6 +44,28 @@ struct Walk {
         return strides[1] != 0 && std::abs(strides[1]) < std::abs(strides[0]);
     }
 
+    /// Calls `f(axis, position)` for the axes on which a step is not at 0, and returns its offset.
+    template <class F>
+    Index locate(Index step, F f) const {
+        Index offset = 0;
+        for (std::size_t axis = 0; step > 0; ++axis) {
+            const Index outer = step < extents[axis] ? 0 : step / extents[axis];
+            const Index position = std::exchange(step, outer) - outer * extents[axis];
+            f(axis, position);
+            offset += position * strides[axis];
+        }
+        return offset;
+    }
+
+    /// One more than the highest offset.
+    Index reach() const {
+        Index end = 1;
+        for (std::size_t axis = 0; axis < rank; ++axis) {
+            end += (extents[axis] - 1) * std::max<Index>(strides[axis], 0);
+        }
+        return end;
+    }
+
     /// The number of steps after which the walk starts over.
     Index period() const {
         Index steps = 1;
@@ -65,22 +87,26 @@ public:
     Index rows = 0;
     Index length = 0;
 
-    [[gnu::noinline]] Block(const Walk& walk, Index begin, Index count)
-        : walk_(walk), count_(count) {
-        for (std::size_t axis = 0; begin > 0; ++axis) {
-            position_[axis] = begin % walk.extents[axis];
-            begin /= walk.extents[axis];
-            offset += position_[axis] * walk.strides[axis];
-        }
+    Block(const Walk& walk, Index begin, Index count) : walk_(walk), count_(count) {
+        offset = walk.locate(begin, [&](std::size_t axis, Index at) { position_[axis] = at; });
         measure();
     }
 
-    [[gnu::noinline]] void advance() {
-        done += rows * length;
-        if (done == count_) {
-            rows = 0;
-            return;
+    void advance() {
+        const Index size = rows * length;
+        done += size;
+        // Where both inner axes are short, most blocks are whole and follow a whole one.
+        if (count_ - done >= size && rows == walk_.extents[1] && length == walk_.extents[0] &&
+            position_[2] + 1 < walk_.extents[2]) {
+            ++position_[2];
+            offset += walk_.strides[2];
+        } else {
+            done == count_ ? void(rows = 0) : carry();
         }
+    }
+
+private:
+    [[gnu::noinline]] void carry() {
         offset += rows * walk_.strides[1] - position_[0] * walk_.strides[0];
         position_[0] = 0;
         position_[1] += rows;
@@ -92,13 +118,12 @@ public:
         measure();
     }
 
-private:
     void measure() {
         const Index left = count_ - done;
         length = std::min(walk_.extents[0] - position_[0], left);
         rows = length == walk_.extents[0] ? walk_.extents[1] - position_[1] : 1;
         if (rows * length > left) {
-            rows = left / length;
+            rows = left < 2 * length ? 1 : left / length;
         }
     }
 
@@ -140,19 +165,64 @@ template <Element T>
     std::fill_n(to, count, value);
 }
 
-/// Writes `from[row * stride]` `length` times for each row, with nothing written past `end`.
+/// Copies a few elements or many, with no call of the C library for the few.
 template <Element T>
-void repeat_each(const T* from, Index stride, Index rows, Index length, T* to, const T* end) {
-    for (Index row = 0; row < rows; ++row, to += length) {
-        if constexpr (Floating<T>) {
-            // A short row takes one store, whose excess the following rows overwrite.
-            if (length <= Pack<T>::width && end - to >= Pack<T>::width) {
-                Pack<T>(from[row * stride]).store(to);
-                continue;
+[[XGRAD_INLINE]] inline void copy_run(const T* from, Index count, T* to) {
+    if constexpr (Floating<T>) {
+        constexpr Index width = Pack<T>::width;
+        if (count < width) {
+            const FirstLanes<T> lanes(count);
+            lanes.store(lanes.load(from), to);
+            return;
+        }
+        if (count <= 64 * width) {
+            for (Index i = 0; i < count - width; i += width) {
+                Pack<T>::load(from + i).store(to + i);
+            }
+            Pack<T>::load(from + count - width).store(to + count - width);
+            return;
+        }
+    }
+    std::copy_n(from, count, to);
+}
+
+/// Copies the first rows of a block whose elements are contiguous or all the same, and returns how
+/// many. Each ends with a whole pack, whose excess the next overwrites, so the last before `end`
+/// are left.
+template <Floating T>
+[[XGRAD_INLINE]] inline Index copy_rows_in_packs(const T* from, const Walk& walk, const Block& block,
+                                                 T* to, const T* end) {
+    constexpr Index width = Pack<T>::width;
+    const Index length = block.length;
+    const Index stride = walk.strides[1];
+    const Index last = (length - 1) / width * width;
+    Index rows = block.rows;
+    while (rows > 0 && end - to < (rows - 1) * length + last + width) {
+        --rows;
+    }
+    const T* const stop = to + rows * length;
+    const FirstLanes<T> tail(length - last);
+    const auto copy = [&](auto first_packs, auto last_pack) {
+        if (last == 0) {
+            for (; to != stop; to += length, from += stride) {
+                last_pack().store(to);
             }
         }
-        fill(to, length, from[row * stride]);
+        for (; to != stop; to += length, from += stride) {
+            for (Index i = 0; i < last; i += width) {
+                first_packs(i).store(to + i);
+            }
+            last_pack().store(to + last);
+        }
+    };
+    if (walk.strides[0] == 0) {
+        const auto same = [&](auto... /*at*/) { return Pack<T>(*from); };
+        copy(same, same);
+    } else {
+        copy([&](Index i) { return Pack<T>::load(from + i); },
+             [&] { return tail.load(from + last); });
     }
+    return rows;
 }
 
 /// Copies steps `[begin, begin + count)` of a walk over `data` into `to`.
@@ -162,18 +232,22 @@ template <Element T>
     for (Block block(walk, begin, count); block.rows > 0; block.advance()) {
         const T* from = data + block.offset;
         T* out = to + block.done;
-        if (step == 0) {
-            repeat_each(from, walk.strides[1], block.rows, block.length, out, to + count);
-            continue;
-        }
         if (walk.is_transposed()) {
             for_each_across(block, walk, [&](Index at, Index offset) { out[at] = from[offset]; });
             continue;
         }
-        for (Index row = 0; row < block.rows; ++row, out += block.length) {
+        Index row = 0;
+        if constexpr (Floating<T>) {
+            if (step == 0 || step == 1) {
+                row = copy_rows_in_packs(from, walk, block, out, to + count);
+            }
+        }
+        for (out += row * block.length; row < block.rows; ++row, out += block.length) {
             const T* in = from + row * walk.strides[1];
-            if (step == 1 && block.length > 8) {
-                std::copy_n(in, block.length, out);
+            if (step == 0) {
+                fill(out, block.length, *in);
+            } else if (step == 1) {
+                copy_run(in, block.length, out);
             } else {
                 for (Index i = 0; i < block.length; ++i) {
                     out[i] = in[i * step];

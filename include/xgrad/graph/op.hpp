@@ -118,6 +118,11 @@ public:
     /// For the library: adds a whole row-major array, or takes it over.
     virtual void give(detail::BuiltIn key, std::size_t i, detail::ArrayRef gradient) const = 0;
 
+    /// For the library: `input_grad` for a caller that can write all of it, and whether it must.
+    virtual std::pair<ArrayView<T>, bool> blank_grad(detail::BuiltIn /*key*/, std::size_t i) const {
+        return {input_grad(i), false};
+    }
+
 protected:
     ~Backward() = default;
 

@@ -227,20 +227,17 @@ public:
         return sweep_.needs(i);
     }
 
-    ArrayView<T> input_grad(std::size_t i) const override {
-        Target<T>& sink = this->call_.at(sinks_, i, "input");
-        if (sink.layout == nullptr && sweep_.needs(i)) {
-            const Op<T, Device>& op = *this->call_.op;
-            sink = sweep_.exclusive_sink<T, Device>(i, [&](const Layout& layout) {
-                return takes_strided(op, i, this->call_.shapes)
-                           ? distinct_layout(layout).size == layout.size
-                           : op.takes_matrix(i) && is_matrix_layout(layout);
-            });
-        } else if (sink.layout == nullptr) {
-            this->hold(this->scratch_, filled<T, Device>("input_grad", this->input_shape(i), 0));
-            sink = target_of<T>(*this->scratch_.back());
+    ArrayView<T> input_grad(std::size_t i) const override { return open(i, -1).first; }
+
+    std::pair<ArrayView<T>, bool> blank_grad(BuiltIn /*key*/, std::size_t i) const override {
+        return open(i, IsCpu<Device> ? size_of(this->input_shape(i)) : -1);
+    }
+
+    /// For when the op has thrown: no gradient may be left holding garbage.
+    void clear_blanks() const {
+        for (const Target<T>& sink : sinks_) {
+            fill_on<Device>(sink.data, sink.unset ? sink.layout->size : 0, T{0});
         }
-        return {sink.data, *sink.layout};
     }
 
     void give(BuiltIn /*key*/, std::size_t i, ArrayRef gradient) const override {
@@ -248,6 +245,24 @@ public:
     }
 
 private:
+    std::pair<ArrayView<T>, bool> open(std::size_t i, Index writes) const {
+        Target<T>& sink = this->call_.at(sinks_, i, "input");
+        const bool is_new = sink.layout == nullptr;
+        if (is_new && sweep_.needs(i)) {
+            const Op<T, Device>& op = *this->call_.op;
+            const auto accepts = [&](const Layout& layout) {
+                return takes_strided(op, i, this->call_.shapes)
+                           ? distinct_layout(layout).size == layout.size
+                           : op.takes_matrix(i) && is_matrix_layout(layout);
+            };
+            sink = sweep_.exclusive_sink<T, Device>(i, accepts, writes);
+        } else if (is_new) {
+            this->hold(this->scratch_, filled<T, Device>("input_grad", this->input_shape(i), 0));
+            sink = target_of<T>(*this->scratch_.back());
+        }
+        return {{sink.data, *sink.layout}, is_new && sink.unset};
+    }
+
     bool add_sparse_rows(std::size_t i, std::span<const Index> rows,
                          const T* values) const override {
         const Index length = AxisSplit(this->input_shape(i), 0).inner;

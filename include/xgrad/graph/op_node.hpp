@@ -51,7 +51,13 @@ public:
     Type type() const override { return {Type::op, dtype_of<T>}; }
 
     void backward(Sweep& sweep, const Array& gradient) override {
-        call_.op->backward(BackwardContext<T, Device>(call_, sweep, gradient, outputs_));
+        const BackwardContext<T, Device> context(call_, sweep, gradient, outputs_);
+        try {
+            call_.op->backward(context);
+        } catch (...) {
+            context.clear_blanks();
+            throw;
+        }
         if (is_update(*call_.op) && sweep.needs(0)) {
             ArrayRef rest = sweep.take_gradient<T, Device>();
             as_built_in(*call_.op)->clear_replaced({rest->data<T>(), rest->layout});

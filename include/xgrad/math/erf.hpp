@@ -55,7 +55,11 @@ template <Floating T>
 template <Floating T>
 [[gnu::noinline, gnu::const]] Pack<T> erf(Pack<T> x) {
     if constexpr (sizeof(T) == 4) {
-        return select(abs(x) > 4, flip_sign(Pack<T>(1), x), xsimd::erf(x.lanes));
+        // From 1, the logarithm of erfc is a polynomial.
+        const Pack<T> a = select(abs(x) > 4, 4, abs(x));
+        const Exponential<T> tail(polynomial(a - 1, {-1.8496058399157782, -2.638953472846454, -0.843204155080985, -0.041311334666674825, 0.009732538008525199, -0.0018094488437878013, 0.00022403048981273858, -1.3272361811238555e-05}));
+        const Pack<T> near = fma(a, polynomial(a * a, {0.12837916584835093, -0.37612626666720334, 0.11283594715160218, -0.026854212010626412, 0.005189087423433974, -0.000801686428716587, 7.875875062685488e-05}), a);
+        return flip_sign(select(a >= 1, fma(-1 - tail.rest, tail.scale(), 1), near), x);
     } else {  // xsimd's is tens of ulp off
         const Pack<T> tail = erfc_tail(select(abs(x) > 6, 6, abs(x)));
         return select(abs(x) < 0.5, erf_near_zero(x), flip_sign(1 - tail, x));

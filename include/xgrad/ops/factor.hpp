@@ -17,11 +17,8 @@ Dense<T> dense_of(ArrayView<const T> array) {
 
 template <class T>
 void add_into(ArrayView<T> array, const Dense<T>& values, std::type_identity_t<T> factor = 1) {
-    for (Index i = 0; i < values.rows(); ++i) {
-        for (Index j = 0; j < values.cols(); ++j) {
-            array.data()[i * values.cols() + j] += factor * values(i, j);
-        }
-    }
+    const Index cols = values.cols();
+    values.for_each([&](Index i, Index j) { array.data()[i * cols + j] += factor * values(i, j); });
 }
 
 inline void require_square(std::string_view op, std::string_view name, const Shape& a) {

@@ -94,6 +94,7 @@ public:
     std::string name() const override { return linear_ ? "linear" : "matmul"; }
     bool keeps_input(std::size_t i) const override { return i < 2; }
     bool takes_matrix(std::size_t /*i*/) const override { return true; }
+    bool overwrites() const override { return true; }
 
     static std::shared_ptr<Product> load(const SavedOp& saved) {
         return saved.is("matmul", "xx") ||
@@ -107,12 +108,15 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
+        const bool has_terms = c.input_shape(0)[-1] > 0;
+        const Summing how{chained_, IsCpu<Device> && has_terms && c.input_count() == 2};
         if (c.input_count() > 2) {
             write_bias(c.input(2), c.output());
+        } else if (!has_terms) {
+            fill_on<Device>(c.output().data(), std::ssize(c.output()), T{0});
         }
-        for_each_product(
-            left(c.input(0)), right(c.input(1)), result(c, c.output()),
-            [&](auto a, auto b, auto y) { add_products<T, Device>(a, b, y, chained_); });
+        for_each_product(left(c.input(0)), right(c.input(1)), result(c, c.output()),
+                         [&](auto a, auto b, auto y) { add_products<T, Device>(a, b, y, how); });
     }
 
     // da = g·bᵀ and db = aᵀ·g, with vectors as rows and columns.
@@ -192,25 +196,35 @@ private:
         const ArrayView<const T> first = c.input(0);
         const ArrayView<const T> second = c.input(1);
         const Matrices<const T> dy = result(c, c.output_grad());
+        // A factor that has the whole batch gets one product for each of its matrices.
+        const auto gradient_of = [&](std::size_t i) {
+            const bool once = dy.batch.shape == batch_of(c.input_shape(i), 2) &&
+                              c.output_grad().size() > 0 && first.size() > 0;
+            return once ? c.blank_grad({}, i) : std::pair(c.input_grad(i), false);
+        };
         if (c.needs(0)) {
-            sum_over_batch(c.input_grad(0), dy, [&](auto sums) {
-                for_each_product(left(sums), right(second), dy,
-                                 [](auto da, auto b, auto g) { add_terms(g, b.transposed(), da); });
+            const auto gradient = gradient_of(0);
+            sum_over_batch(gradient.first, dy, [&](auto sums) {
+                for_each_product(left(sums), right(second), dy, [&](auto da, auto b, auto g) {
+                    add_terms(g, b.transposed(), da, gradient.second);
+                });
             });
         }
         if (c.needs(1)) {
-            sum_over_batch(c.input_grad(1), dy, [&](auto sums) {
-                for_each_product(left(first), right(sums), dy,
-                                 [](auto a, auto db, auto g) { add_terms(a.transposed(), g, db); });
+            const auto gradient = gradient_of(1);
+            sum_over_batch(gradient.first, dy, [&](auto sums) {
+                for_each_product(left(first), right(sums), dy, [&](auto a, auto db, auto g) {
+                    add_terms(a.transposed(), g, db, gradient.second);
+                });
             });
         }
     }
 
     template <class V>
     static void add_terms(const MatrixRun<const T>& a, const MatrixRun<const T>& b,
-                          const MatrixRun<V>& sums) {
+                          const MatrixRun<V>& sums, [[maybe_unused]] bool blank) {
         if constexpr (std::same_as<V, T>) {
-            add_products<T, Device>(a, b, sums, true);
+            add_products<T, Device>(a, b, sums, {true, blank});
         } else {
             const OwnMatrix<T> term(sums.first.rows, sums.first.cols);
             for (Index i = 0; i < sums.count; ++i) {

@@ -32,33 +32,54 @@ private:
     std::size_t count_ = 0;
 };
 
-template <class T>
-Index round_up_to_packs(Index count) {
-    return (count + Pack<T>::width - 1) / Pack<T>::width * Pack<T>::width;
-}
-
-/// A tile is a whole number of packs and, where that fits, of the longest repeating row. A short
-/// last axis then costs nothing: its row vectors are replicated into their tiles once.
+/// A tile is a whole number of packs and, where that fits, of repeating runs and of rows. A short
+/// last axis then costs little: its row vectors are replicated into their tiles once. The long rows
+/// of a slice are each a tile, and so need no copy.
 template <class T>
 Index tile_length(const Pass<T>& pass) {
     if (pass.size <= max_tile) {
         return round_up_to_packs<T>(pass.size);
     }
     Index unit = Pack<T>::width;
+    Index row = max_elements;
+    bool is_sliced = false;
     const auto consider = [&](const Layout* layout) {
-        if (layout != nullptr && layout->size > 1 && layout->size < pass.size) {
-            const Index period = Walk(*layout, *pass.shape).period();
+        if (layout == nullptr || layout->size == 1 || (layout->dense && layout->size == pass.size)) {
+            return;
+        }
+        const Walk walk(*layout, *pass.shape);
+        for (const Index period : {walk.period(), walk.extents[0]}) {
             if (period <= max_tile && std::lcm(unit, period) <= max_tile) {
                 unit = std::lcm(unit, period);
             }
         }
+        row = std::min(row, walk.extents[0]);
+        is_sliced = is_sliced || (walk.strides[0] == 1 && walk.period() == pass.size);
     };
     for (const Source<T>& operand : pass.operands) {
         consider(operand.layout);
     }
     consider(pass.result.layout);
     consider(pass.adjoint.layout);
-    return std::max(unit, preferred_tile / unit * unit);
+    return is_sliced && row >= 6 * Pack<T>::width && row <= max_tile
+               ? row
+               : std::max(unit, preferred_tile / unit * unit);
+}
+
+/// Whether a gradient starts within a pack of an earlier one, as those of `x[1:]` and `x[:-1]` do.
+/// A loop that added to both in place would load what it has half stored, and stall.
+template <class T>
+bool is_staggered(std::span<const Target<T>> gradients, std::size_t i) {
+    const auto address = [&](std::size_t k) {
+        return reinterpret_cast<std::intptr_t>(gradients[k].data);
+    };
+    for (std::size_t j = 0; j < i; ++j) {
+        if (const std::intptr_t distance = std::abs(address(i) - address(j));
+            distance < std::intptr_t{sizeof(Pack<T>)}) {
+            return distance > 0;
+        }
+    }
+    return false;
 }
 
 /// Runs steps `[first, last)` of a pass, where `first` is a multiple of the tile `length`.
@@ -66,7 +87,7 @@ template <class T>
 [[gnu::noinline]] void run_steps(const Pass<T>& pass, Index length, Index first, Index last) {
     Arena arena;
     const Loops<T>& loops = *pass.loops;
-    const Tiling tiling{*pass.shape, pass.size, length, arena};
+    const Tiling tiling{*pass.shape, pass.size, length, round_up_to_packs<T>(length), arena, last - first == pass.size};
     const bool backward = !pass.gradients.empty();
     const std::size_t adjoint = pass.operands.size();
     std::array<const T*, max_pass_operands> inputs;  // the operands, then the adjoint
@@ -78,15 +99,15 @@ template <class T>
         inputs[i] = pass.operands[i].data;
         gradients[i] = nullptr;
         if ((loops.numbers >> i & 1) == 0) {
-            readers.add(i, pass.operands[i], tiling, T{1});
+            readers.add(i, pass.operands[i], tiling, false);
         }
         if (backward && (loops.variables >> i & 1) != 0) {
-            writers.add(i, pass.gradients[i], tiling, fold_of<Adding, T>);
+            writers.add(i, pass.gradients[i], tiling, fold_of<Adding, T>, is_staggered(pass.gradients, i));
         }
     }
     if (backward) {
         // A zero adjoint keeps the padding lanes out of every gradient.
-        readers.add(adjoint, pass.adjoint, tiling, T{0});
+        readers.add(adjoint, pass.adjoint, tiling, true);
     }
     std::optional<Writer<T>> reduced;
     if (pass.fold != nullptr) {
@@ -121,7 +142,7 @@ template <class T>
         if (reduced) {
             reduced->take(value, tile);
         } else if (value == values.data()) {
-            std::copy_n(value, count, pass.result.data + begin);
+            copy_run(value, count, pass.result.data + begin);
         }
     }
     for (Writer<T>& writer : writers) {
@@ -147,7 +168,7 @@ template <class T, class Device = Cpu>
         scatter<Adding>(values, Walk(*target.layout, target.layout->shape), 0, size, target.data);
     } else {
         Arena arena;
-        const Tiling tiling{target.layout->shape, size, preferred_tile, arena};
+        const Tiling tiling{target.layout->shape, size, preferred_tile, preferred_tile, arena};
         Writer<T> writer(target, tiling, fold_of<Adding, T>);
         for (Index begin = 0; begin < size; begin += tiling.length) {
             const Index count = std::min(tiling.length, size - begin);

@@ -44,9 +44,9 @@ struct Minimising {
 /// Folds a number into the element at `at`.
 template <class Rule>
 struct Plainly {
-    template <class N, class T>
-    void operator()(N value, T* at) const {
-        Rule::combine(N::load(at), value).store(at);
+    template <class N, class T, class Lanes = AllLanes>
+    void operator()(N value, T* at, const Lanes& lanes = {}) const {
+        lanes.store(Rule::combine(lanes.template load<N>(at), value), at);
     }
 };
 
@@ -55,50 +55,71 @@ struct Plainly {
 struct Compensated {
     Index distance;
 
-    template <class N, class T>
-    void operator()(N value, T* at) const {
-        const N a = N::load(at);
-        const N b = value + N::load(at + distance);
+    template <class N, class T, class Lanes = AllLanes>
+    void operator()(N value, T* at, const Lanes& lanes = {}) const {
+        const N a = lanes.template load<N>(at);
+        const N b = value + lanes.template load<N>(at + distance);
         const N sum = a + b;
         const N rounded_b = sum - a;
         const N error = (a - (sum - rounded_b)) + (b - rounded_b);
-        sum.store(at);
-        math::where(math::isnan(error), 0, error).store(at + distance);
+        lanes.store(sum, at);
+        lanes.store(math::where(math::isnan(error), 0, error), at + distance);
     }
+};
+
+/// Folds contiguous rows of one length, each into a pack.
+template <class Rule, class T>
+class RowFolder {
+    using P = Pack<T>;
+
+public:
+    explicit RowFolder(Index length)
+        : last_((length - 1) / P::width * P::width), tail_(length - last_) {}
+
+    P operator()(const T* row) const {
+        P even = tail_.load(row + last_, Rule::identity);
+        if (last_ > 0) {
+            P odd = P::load(row);
+            Index i = P::width;
+            for (; i + 2 * P::width <= last_; i += 2 * P::width) {
+                even = Rule::combine(even, P::load(row + i));
+                odd = Rule::combine(odd, P::load(row + i + P::width));
+            }
+            even = Rule::combine(i < last_ ? Rule::combine(even, P::load(row + i)) : even, odd);
+        }
+        return even;
+    }
+
+    /// Folds each pair of neighbouring lanes.
+    static P halve(P a, P b) {
+        return Rule::combine(simd::alternate<0>(a, b), simd::alternate<1>(a, b));
+    }
+
+    /// Lane i is the fold of the pack `row(i)`.
+    template <Index first = 0, Index count = P::width, class Row>
+    static P across(Row row) {
+        if constexpr (count == 1) {
+            return row(first);
+        } else {
+            const P front = across<first, count / 2>(row);
+            return halve(front, across<first + count / 2, count / 2>(row));
+        }
+    }
+
+private:
+    Index last_;
+    FirstLanes<T> tail_;
 };
 
 /// The fold of at least one contiguous element.
 template <class Rule, class T>
 [[gnu::flatten]] Scalar<T> fold_run(const T* from, Index count) {
-    using P = Pack<T>;
-    Scalar<T> total = from[0];
-    Index i = 1;
-    if (count >= P::width) {
-        P even = P::load(from);
-        P odd = Rule::identity;
-        for (i = P::width; i + 2 * P::width <= count; i += 2 * P::width) {
-            odd = Rule::combine(odd, P::load(from + i));
-            even = Rule::combine(even, P::load(from + i + P::width));
-        }
-        if (i + P::width <= count) {
-            odd = Rule::combine(odd, P::load(from + i));
-            i += P::width;
-        }
-        std::array<T, P::width> lanes;
-        Rule::combine(even, odd).store(lanes.data());
+    Pack<T> total = RowFolder<Rule, T>(count)(from);
 #pragma GCC unroll 4
-        for (std::size_t half = lanes.size() / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-            for (std::size_t lane = 0; lane < half; ++lane) {
-                lanes[lane] = Rule::combine(lanes[lane], lanes[lane + half]);
-            }
-        }
-        total = lanes[0];
+    for (Index lanes = Pack<T>::width; lanes > 1; lanes /= 2) {
+        total = RowFolder<Rule, T>::halve(total, total);
     }
-    for (; i < count; ++i) {
-        total = Rule::combine(total, Scalar<T>(from[i]));
-    }
-    return total;
+    return total.raw()[0];
 }
 
 /// The sum of at least one contiguous element, which does not drift.
@@ -111,6 +132,7 @@ T long_sum(const T* from, Index count) {
     return static_cast<T>(sum);
 }
 
+/// Calls `update(value, at)` for a row's elements, a pack at a time where it can.
 template <class T, class Update>
 [[gnu::flatten]] void fold_row(const T* from, Index count, T* into, Index step, Update update) {
     Index i = 0;
@@ -118,9 +140,63 @@ template <class T, class Update>
         for (; i + Pack<T>::width <= count; i += Pack<T>::width) {
             update(Pack<T>::load(from + i), into + i);
         }
+        if constexpr (std::invocable<Update, Pack<T>, T*, FirstLanes<T>>) {
+            if (count - i > 2) {
+                const FirstLanes<T> tail(count - i);
+                update(tail.load(from + i), into + i, tail);
+                return;
+            }
+        }
     }
     for (; i < count; ++i) {
         update(Scalar<T>(from[i]), into + i * step);
+    }
+}
+
+/// Writes the fold of each row to `totals`, which has room for a whole number of packs. One row
+/// goes to each lane, which takes a fraction of the shuffles that each would on its own.
+template <class Rule, class T>
+[[gnu::noinline, gnu::flatten]] void fold_each_row(const T* from, Index rows, Index length,
+                                                   T* totals) {
+    using Folder = RowFolder<Rule, T>;
+    constexpr Index width = Pack<T>::width;
+    const Folder folder(length);
+    const FirstLanes<T> all(std::min(length, width));
+    Index row = 0;
+    for (; length <= width && row + width <= rows; row += width) {
+        const T* const first = from + row * length;
+        Folder::across([&](Index i) {
+            return all.load(first + i * length, Rule::identity);
+        }).store(totals + row);
+    }
+    for (; row < rows; row += width) {
+        simd::Square<T> packs;
+        for (Index i = 0; i < width; ++i) {
+            packs[i] = row + i < rows ? folder(from + (row + i) * length) : Rule::identity;
+        }
+        Folder::across([&](Index i) { return packs[i]; }).store(totals + row);
+    }
+}
+
+/// Writes the fold of each column to `totals`, which has room for a whole number of packs.
+template <class Rule, class T>
+[[gnu::noinline, gnu::flatten]] void fold_each_column(const T* from, Index rows, Index length,
+                                                      T* totals) {
+    using P = Pack<T>;
+    for (Index col = 0; col < length; col += P::width) {
+        const FirstLanes<T> lanes(std::min(length - col, P::width));
+        const auto at = [&](Index row) { return lanes.load(from + row * length + col); };
+        P even = at(0);
+        P odd = Rule::identity;
+        Index row = 1;
+        for (; row + 4 <= rows; row += 4) {
+            even = Rule::combine(even, Rule::combine(at(row), at(row + 1)));
+            odd = Rule::combine(odd, Rule::combine(at(row + 2), at(row + 3)));
+        }
+        for (; row < rows; ++row) {
+            odd = Rule::combine(odd, at(row));
+        }
+        Rule::combine(even, odd).store(totals + col);
     }
 }
 
@@ -129,20 +205,34 @@ void scatter_with(const T* from, const Walk& walk, Index begin, Index count, T* 
                   Update update) {
     const Index step = walk.strides[0];
     const Index row_step = walk.strides[1];
+    constexpr Index most = max_tile / 2;
+    alignas(64) std::array<T, most> totals;
     for (Block block(walk, begin, count); block.rows > 0; block.advance()) {
         const T* in = from + block.done;
+        T* out = data + block.offset;
+        Index rows = block.rows;
+        Index length = block.length;
+        Index along = step;
         if (walk.is_transposed()) {
             for_each_across(block, walk, [&](Index at, Index offset) {
-                update(Scalar<T>(in[at]), data + block.offset + offset);
+                update(Scalar<T>(in[at]), out + offset);
             });
             continue;
         }
-        for (Index row = 0; row < block.rows; ++row, in += block.length) {
-            T* out = data + block.offset + row * row_step;
-            if (step == 0) {
-                update(fold_run<Rule>(in, block.length), out);
+        // A block that folds along one of its axes first becomes a single row.
+        if (step == 0 && rows > 2 && rows <= most) {
+            fold_each_row<Rule>(std::exchange(in, totals.data()), rows, length, totals.data());
+            length = std::exchange(rows, 1);
+            along = row_step;
+        } else if (step != 0 && row_step == 0 && rows > 1 && length <= most) {
+            fold_each_column<Rule>(std::exchange(in, totals.data()), rows, length, totals.data());
+            rows = 1;
+        }
+        for (; rows > 0; --rows, in += length, out += row_step) {
+            if (along == 0) {
+                update(fold_run<Rule>(in, length), out);
             } else {
-                fold_row(in, block.length, out, step, update);
+                fold_row(in, length, out, along, update);
             }
         }
     }

@@ -84,12 +84,23 @@ public:
     template <class F>
     static Dense tabulate(Index rows, Index cols, F element) {
         Dense result(rows, cols);
-        for (Index j = 0; j < cols; ++j) {
-            for (Index i = 0; i < rows; ++i) {
-                result(i, j) = element(i, j);
+        result.for_each([&](Index i, Index j) { result(i, j) = element(i, j); });
+        return result;
+    }
+
+    /// Calls `f(i, j)` for each element, in bands that suit a row-major array as well.
+    template <class F>
+    void for_each(F f) const {
+        constexpr Index band = 8;
+        const Index rows = rows_;
+        const Index cols = cols_;
+        for (Index first = 0; first < rows; first += band) {
+            for (Index j = 0; j < cols; ++j) {
+                for (Index i = first; i < std::min(first + band, rows); ++i) {
+                    f(i, j);
+                }
             }
         }
-        return result;
     }
 
     static Dense identity(Index n) {

@@ -2,8 +2,8 @@
 // there on starting and ending rows.
 #pragma once
 
+#include <xgrad/backend/cpu/fold.hpp>
 #include <xgrad/backend/matrix.hpp>
-#include <xgrad/core/number.hpp>
 
 #include <numeric>
 #include <utility>
@@ -67,17 +67,8 @@ private:
             for (Index col = 0; col < last; col += width) {
                 ((sums[i] = fma(load(i, col), P::load(&padded[col]), sums[i])), ...);
             }
-            // Each round adds neighbouring lanes, and joins two packs into one. xsimd 8's haddp
-            // would mix up the floats of AVX-512.
-#pragma GCC unroll 4
-            for (Index count = width / 2; count > 0; count /= 2) {
-#pragma GCC unroll 8
-                for (Index k = 0; k < count; ++k) {
-                    sums[k] = simd::shuffle<(2 * i)...>(sums[2 * k], sums[2 * k + 1]) +
-                              simd::shuffle<(2 * i + 1)...>(sums[2 * k], sums[2 * k + 1]);
-                }
-            }
-            (P::load(y + row) + sums[0]).store(y + row);
+            const P dots = RowFolder<Adding, T>::across([&](Index lane) { return sums[lane]; });
+            (P::load(y + row) + dots).store(y + row);
         }
     }
 

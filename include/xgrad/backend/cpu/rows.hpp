@@ -32,7 +32,7 @@ void copy_rows(Rows<const T> from, Rows<T> to, Index rows, Index length) {
         if (length == 1) {
             to.data[row * to.stride] = from.data[row * from.stride];
         } else {
-            std::copy_n(from.data + row * from.stride, length, to.data + row * to.stride);
+            copy_run(from.data + row * from.stride, length, to.data + row * to.stride);
         }
     }
 }

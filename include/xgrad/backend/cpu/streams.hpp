@@ -7,6 +7,11 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
+template <class T>
+Index round_up_to_packs(Index count) {
+    return (count + Pack<T>::width - 1) / Pack<T>::width * Pack<T>::width;
+}
+
 /// Steps `[begin, begin + count)` of a pass. The loop runs `padded` of them.
 struct Tile {
     Index begin;
@@ -17,6 +22,9 @@ struct Tile {
 };
 
 /// A pass's index space, flattened and cut into tiles that stay in the L1 cache.
+///
+/// Where the tiles are the rows of a slice, they need not be whole packs. The loop then runs on
+/// into what follows a row, as far as the array goes, and a zero adjoint keeps that harmless.
 struct Tiling {
     /// Streams that repeat within this many steps are staged once, not for every tile.
     static constexpr Index max_period = 2048;
@@ -24,7 +32,9 @@ struct Tiling {
     const Shape& shape;
     Index size;
     Index length;
+    Index room;    // the length in whole packs
     Arena& arena;  // for whatever its streams stage
+    bool alone = true;  // no other thread writes to the outputs
 
     bool covered_by(const Layout& layout) const { return layout.dense && layout.size == size; }
 
@@ -34,7 +44,8 @@ struct Tiling {
             return 0;
         }
         const Index period = walk.period();
-        return period <= max_period && 2 * (period + length) <= size ? period : 0;
+        const bool suits = length == room || in_phase(period);
+        return suits && period <= max_period && 2 * (period + length) <= size ? period : 0;
     }
 
     /// The steps to stage so that every tile of a periodic stream lies within them.
@@ -44,41 +55,48 @@ struct Tiling {
     bool in_phase(Index period) const { return period > 0 && length % period == 0; }
 };
 
-/// The offset of a tile's first element if the whole tile is contiguous in memory.
-inline std::optional<Index> contiguous_run(const Walk& walk, const Tile& tile) {
-    if (walk.strides[0] != 1 || walk.extents[0] < tile.count || !tile.whole()) {
+/// The offset of a tile's first element if the tile is contiguous in memory, and either is whole or
+/// has its padding before `end`.
+inline std::optional<Index> contiguous_run(const Walk& walk, const Tile& tile, Index end) {
+    if (walk.strides[0] != 1 || walk.extents[0] < tile.count) {
         return std::nullopt;
     }
-    const Block block(walk, tile.begin, tile.count);
-    return block.length == tile.count ? std::optional(block.offset) : std::nullopt;
+    Index column = 0;
+    const Index offset =
+        walk.locate(tile.begin, [&](std::size_t axis, Index at) { column += axis == 0 ? at : 0; });
+    return column + tile.count <= walk.extents[0] && (tile.whole() || offset + tile.padded <= end)
+               ? std::optional(offset)
+               : std::nullopt;
 }
 
 /// Serves the tiles of one input.
 template <class T>
 class Reader {
 public:
-    /// The lanes past the end of the last tile read as `padding`.
-    [[gnu::noinline]] Reader(const Source<T>& source, const Tiling& tiling, T padding)
+    /// The lanes past the end of a tile are zeros for an adjoint, and otherwise any numbers.
+    [[gnu::noinline]] Reader(const Source<T>& source, const Tiling& tiling, bool is_adjoint)
         : data_(source.data),
           tiling_(tiling),
-          padding_(padding),
+          padding_(is_adjoint ? 0 : 1),
           dense_(tiling.covered_by(*source.layout)) {
         if (!dense_) {
             walk_ = Walk(*source.layout, tiling.shape);
             period_ = tiling.period_of(walk_);
         }
+        end_ = is_adjoint ? 0 : dense_ ? tiling.size : walk_.reach();
         if (period_ > 0) {
             staged_ = tiling_.arena.take<T>(tiling.window(period_) + Pack<T>::width);
             gather(data_, walk_, 0, tiling.window(period_), staged_);
+            Pack<T>(padding_).store(staged_ + tiling.window(period_));
             fixed_ = tiling.in_phase(period_);
         }
     }
 
     const T* read(const Tile& tile) {
-        if (tile.whole() && (dense_ || fixed_)) {
-            return dense_ ? data_ + tile.begin : staged_;
+        if (dense_ && (tile.whole() || tile.begin + tile.padded <= end_)) {
+            return data_ + tile.begin;
         }
-        return stage(tile);
+        return fixed_ && tile.count == tiling_.length ? staged_ : stage(tile);
     }
 
 private:
@@ -86,15 +104,17 @@ private:
         if (period_ > 0 && tile.whole()) {
             return staged_ + tile.begin % period_;
         }
-        if (const auto offset = dense_ ? std::nullopt : contiguous_run(walk_, tile)) {
+        if (const auto offset = dense_ ? std::nullopt : contiguous_run(walk_, tile, end_)) {
             return data_ + *offset;
         }
         if (staged_ == nullptr) {
-            staged_ = tiling_.arena.take<T>(tiling_.length);
+            staged_ = tiling_.arena.take<T>(tiling_.room);
         }
-        Pack<T>(padding_).store(staged_ + tile.padded - Pack<T>::width);
+        if (!tile.whole()) {
+            Pack<T>(padding_).store(staged_ + tile.padded - Pack<T>::width);
+        }
         if (dense_) {
-            std::copy_n(data_ + tile.begin, tile.count, staged_);
+            copy_run(data_ + tile.begin, tile.count, staged_);
         } else {
             gather(data_, walk_, tile.begin, tile.count, staged_);
         }
@@ -105,8 +125,9 @@ private:
     const Tiling& tiling_;
     T padding_;
     bool dense_;
-    bool fixed_ = false;  // every whole tile is the staged one
+    bool fixed_ = false;  // every tile of full length is the staged one
     Index period_ = 0;
+    Index end_ = 0;  // of the memory that may serve as padding
     T* staged_ = nullptr;
     Walk walk_;
 };
@@ -115,10 +136,13 @@ private:
 template <class T>
 class Writer {
 public:
-    [[gnu::noinline]] Writer(const Target<T>& target, const Tiling& tiling, const Fold<T>& fold)
+    /// One that is `apart` is never added to in place.
+    [[gnu::noinline]] Writer(const Target<T>& target, const Tiling& tiling, const Fold<T>& fold,
+                             bool apart = false)
         : target_(target),
           tiling_(tiling),
           fold_(fold),
+          apart_(apart),
           dense_(target.data != nullptr && tiling.covered_by(*target.layout)) {
         if (target.data == nullptr) {
             clear_stage(tiling.length);
@@ -131,6 +155,9 @@ public:
                 clear_stage(tiling.window(period_));
             }
         }
+        if (target.data != nullptr && tiling.alone) {
+            end_ = dense_ ? tiling.size : walk_.reach();
+        }
     }
 
     /// Memory for a loop to add this tile into. `commit` must follow.
@@ -139,8 +166,11 @@ public:
         if (target_.unset) {
             fill(target_.data + tile.begin, tile.count, T{0});
         }
-        if (tile.whole() && (dense_ || period_ > 0)) {
-            return dense_ ? target_.data + tile.begin : in_window(tile);
+        if (dense_ && !apart_ && (tile.whole() || tile.begin + tile.padded <= end_)) {
+            return target_.data + tile.begin;
+        }
+        if (fits_window(tile)) {
+            return in_window(tile);
         }
         return target_.data == nullptr ? staged_ : open_irregular(tile);
     }
@@ -153,8 +183,9 @@ public:
 
     /// Folds in a tile of values that a loop wrote elsewhere.
     void take(const T* values, const Tile& tile) {
-        if (period_ > 0 && tile.whole()) {
-            (period_ == 1 ? fold_.narrow : fold_.combine)(values, tile.count, in_window(tile));
+        if (fits_window(tile)) {
+            const auto fold = period_ == 1 && tile.whole() ? fold_.narrow : fold_.combine;
+            fold(values, tile.count, in_window(tile));
         } else {
             send(values, tile.begin, tile.count);
         }
@@ -173,11 +204,15 @@ private:
     /// A window is flushed after this many tiles, and longer sums than this are compensated.
     static constexpr Index block = 64;
 
+    bool fits_window(const Tile& tile) const {
+        return period_ > 0 && (tile.whole() || tile.count == tiling_.length);
+    }
+
     [[gnu::noinline]] T* open_irregular(const Tile& tile) {
         if (period_ > 0) {
             flush_window();
-        } else if (!dense_ && sums_ == nullptr) {
-            if (const auto offset = contiguous_run(walk_, tile)) {
+        } else if (!dense_ && !apart_ && sums_ == nullptr) {
+            if (const auto offset = contiguous_run(walk_, tile, end_)) {
                 return target_.data + *offset;
             }
         }
@@ -204,8 +239,9 @@ private:
     }
 
     void clear_stage(Index count) {
+        count = round_up_to_packs<T>(count);
         if (staged_ == nullptr) {
-            staged_ = tiling_.arena.take<T>(std::max(count, tiling_.length));
+            staged_ = tiling_.arena.take<T>(std::max(count, tiling_.room));
         }
         fill(staged_, count, fold_.identity);
     }
@@ -239,10 +275,12 @@ private:
     Target<T> target_;
     const Tiling& tiling_;
     const Fold<T>& fold_;
+    bool apart_;
     bool dense_;
     bool fixed_ = false;  // every tile starts the window
     bool pending_ = false;
     Index period_ = 0;
+    Index end_ = 0;  // of the memory that may serve as padding
     Index tiles_in_window_ = 0;
     Index sum_count_ = 0;
     T* staged_ = nullptr;
