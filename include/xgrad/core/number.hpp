@@ -189,13 +189,18 @@ bool any(Mask<T, false> mask) {
     return mask.lanes;
 }
 
+template <Floating T, bool wide>
+bool has_nan(Number<T, wide> a) {
+    return any(Mask<T, wide>(xsimd::isnan(a.lanes)));
+}
+
 /// a·b, but 0 where either is, whatever the other. Only a NaN can be wrong, and looking for one
 /// costs less than two masks.
 template <Floating T, bool wide>
 Number<T, wide> product_unless_zero(Number<T, wide> a, Number<T, wide> b) {
     const auto product = a * b;
     using N = Number<T, wide>;
-    if (any(typename N::mask_type(xsimd::isnan(product.lanes)))) [[unlikely]] {
+    if (has_nan(product)) [[unlikely]] {
         const auto raw = product.raw();
         // NOLINTNEXTLINE(misc-redundant-expression): a NaN
         const auto lost = (a.raw() == 0 || b.raw() == 0) && raw != raw;

@@ -76,10 +76,13 @@ public:
     }
 
 private:
-    static constexpr std::array<T, 16> numbers{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-
     std::int64_t count_;
+#ifdef __AVX512F__
+    Mask<T, true> mask_{static_cast<typename xsimd::batch_bool<T>::register_type>((1U << count_) - 1)};
+#else
+    static constexpr std::array<T, 8> numbers{0, 1, 2, 3, 4, 5, 6, 7};
     Mask<T, true> mask_ = P::load(numbers.data()) < static_cast<T>(count_);
+#endif
 };
 
 /// Every second lane of `a` and `b` laid end to end, from lane `first`.

@@ -91,7 +91,7 @@ template <class T>
             }
         }
         adjoint != nullptr
-            ? loops.backward(loops, tiles.data(), &tiles[n + 1], tiles[n], nullptr, length)
+            ? loops.backward(loops, tiles.data(), &tiles[n + 1], 0, tiles[n], nullptr, length)
             : loops.forward(loops, tiles.data(), tiles[2 * n + 1], length);
         for (Index lane = 0; lane < count; ++lane) {
             bool found = std::isnan(tiles[2 * n + 1][lane]);

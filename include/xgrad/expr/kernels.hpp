@@ -89,7 +89,10 @@ private:
     }
 
     static void backward(const Loops<T>& loops, const T* const* operands, T* const* gradients,
-                         const T* adjoint, T* value, Index count) {
+                         std::uint64_t blank, const T* adjoint, T* value, Index count) {
+        for (; blank != 0; blank &= blank - 1) {
+            fill(gradients[std::countr_zero(blank)], count, T{0});
+        }
         const auto& self = *static_cast<const Interpreted*>(loops.context);
         const std::size_t given = self.operands_;
         const std::size_t values = value != nullptr ? 1 : 0;

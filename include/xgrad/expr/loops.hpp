@@ -21,10 +21,12 @@ struct Frame {
     T* gradients[operands];
     T numbers[operands];
     N values[nodes];
+    N terms[operands];  // of the gradients
     // NOLINTEND(modernize-avoid-c-arrays)
     T* strip;        // `strip_packs` packs for each costly node
     Index position;  // in the strip
     Index at;
+    bool guarded;  // a product with a zero factor is made zero
 
     /// Copies what the loop reads into the frame, where no store can be suspected of changing it.
     template <std::uint64_t is_number, std::size_t... i>
@@ -32,6 +34,8 @@ struct Frame {
         ((inputs[i] = from[i]), ...);
         ((numbers[i] = (is_number >> i & 1) != 0 ? *from[i] : 0), ...);
         ((gradients[i] = to != nullptr ? to[i] : nullptr), ...);
+        ((terms[i] = 0), ...);
+        guarded = N::width == 1;
     }
 
     template <std::size_t operand, Kind kind>
@@ -58,9 +62,20 @@ struct Frame {
 
     N result() const { return values[nodes - 1]; }
 
-    template <std::size_t operand>
-    void add(N adjoint) const {
-        (N::load(gradients[operand] + at) + adjoint).store(gradients[operand] + at);
+    template <std::uint64_t is_variable, std::size_t... i>
+    bool has_nan(std::index_sequence<i...> /*operands*/) const {
+        N sum = -0.0;
+        (((is_variable >> i & 1) != 0 ? void(sum += terms[i]) : void()), ...);
+        return simd::has_nan(sum);
+    }
+
+    template <std::uint64_t is_variable, std::size_t... i>
+    void add_terms(std::uint64_t blank, std::index_sequence<i...> /*operands*/) const {
+        (((is_variable >> i & 1) != 0
+              ? ((blank >> i & 1) != 0 ? terms[i] + 0 : terms[i] + N::load(gradients[i] + at))
+                    .store(gradients[i] + at)
+              : void()),
+         ...);
     }
 };
 
@@ -83,26 +98,36 @@ template <class Tree, class N, class T>
     }
 }
 
+/// Only a NaN can be wrong, and looking for one after each product costs more than the products do.
+/// So this looks once, and from the first that it finds guards them all.
 template <class Tree, Costly how, class Frame, class T>
-void backward_step(Frame& frame, const T* adjoint, T* value) {
+void backward_step(Frame& frame, const T* adjoint, T* value, std::uint64_t blank) {
     using N = typename Frame::Number;
+    constexpr std::make_index_sequence<Tree::operands> operands;
     Tree::template eval<0, 0, how>(frame);
     if (N::width > 1 && value != nullptr) {
         frame.result().store(value + frame.at);
     }
-    Tree::template vjp<0, 0>(frame, N::load(adjoint + frame.at));
+    while (true) {
+        Tree::template vjp<0, 0>(frame, N::load(adjoint + frame.at));
+        if (frame.guarded || !frame.template has_nan<Tree::variables>(operands)) [[likely]] {
+            break;
+        }
+        frame.guarded = true;
+    }
+    frame.template add_terms<Tree::variables>(N::width > 1 ? blank : 0, operands);
 }
 
 template <class Tree, class N, class T>
 [[gnu::flatten, gnu::nonnull(3)]] void backward_loop([[maybe_unused]] const Loops<T>& self,
                                                      const T* const* operands, T* const* gradients,
-                                                     const T* adjoint, T* value, Index count) {
+                                                     std::uint64_t blank, const T* adjoint, T* value, Index count) {
     FrameOf<Tree, N> frame;
     frame.template bind<Tree::numbers>(operands, gradients,
                                        std::make_index_sequence<Tree::operands>{});
     if constexpr (N::width == 1 || Tree::costly == 0) {
         for (frame.at = 0; frame.at < (N::width == 1 ? 1 : count); frame.at += N::width) {
-            backward_step<Tree, Costly::compute>(frame, adjoint, value);
+            backward_step<Tree, Costly::compute>(frame, adjoint, value, blank);
         }
     } else {
         // From the operands through a costly op to the gradients is one chain of dependent steps,
@@ -121,7 +146,7 @@ template <class Tree, class N, class T>
             }
             for (frame.at = begin, frame.position = 0; frame.at < end;
                  frame.at += N::width, ++frame.position) {
-                backward_step<Tree, Costly::recall>(frame, adjoint, value);
+                backward_step<Tree, Costly::recall>(frame, adjoint, value, blank);
             }
         }
     }

@@ -42,7 +42,7 @@ struct Operand {
 
     template <std::size_t operand, std::size_t node, class N, class Frame>
     static void vjp(Frame& frame, N adjoint) {
-        frame.template add<operand>(adjoint);
+        frame.terms[operand] = adjoint;
     }
 };
 
@@ -94,7 +94,7 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
         }
     }
 
-    /// Passes `adjoint` down to every variable operand. `eval` must have filled the frame.
+    /// Passes `adjoint` down to the term of every variable operand. `eval` must have filled the frame.
     template <std::size_t operand, std::size_t node, class N, class Frame>
     static void vjp(Frame& frame, N adjoint) {
         const auto partials = Op::partials(N(frame.values[node + operands + ops - 1]),
@@ -108,7 +108,7 @@ private:
     template <class Child, std::size_t operand, std::size_t node, class Frame, class N, class P>
     static void vjp_of_child(Frame& frame, N adjoint, P partial) {
         if constexpr (Child::variables != 0 && !std::same_as<P, Zero>) {
-            Child::template vjp<operand, node>(frame, chain_rule(adjoint, partial));
+            Child::template vjp<operand, node>(frame, chain_rule(adjoint, partial, frame.guarded));
         }
     }
 };

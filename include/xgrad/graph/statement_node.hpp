@@ -160,7 +160,7 @@ private:
         T discarded = 0;
         sweep.scalar_sinks<T, Device>({gradients.data(), inputs.size()}, &discarded);
         kernels_->scalar.backward(kernels_->scalar, ScalarSources<T>(inputs).all(),
-                                  gradients.data(), gradient.data<T>(), nullptr, 1);
+                                  gradients.data(), 0, gradient.data<T>(), nullptr, 1);
     }
 
     KernelsRef<T> kernels_;

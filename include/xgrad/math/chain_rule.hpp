@@ -31,17 +31,18 @@ constexpr int cost_of() {
 
 /// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
 /// keeps the infinities and NaNs of unselected branches out of gradients. A zero partial does
-/// likewise, so that it does not matter from which end a chain is multiplied.
+/// likewise, so that it does not matter from which end a chain is multiplied. Unless it is
+/// `guarded`, the result may be a NaN in place of such a zero.
 template <class N, class Partial>
-[[XGRAD_INLINE]] inline N chain_rule(N adjoint, Partial partial) {
+[[XGRAD_INLINE]] inline N chain_rule(N adjoint, Partial partial, bool guarded = true) {
     if constexpr (std::same_as<Partial, One>) {
         return adjoint;
     } else if constexpr (std::same_as<Partial, MinusOne>) {
         return -adjoint;
     } else if constexpr (requires { partial.mask; }) {
-        return math::where(partial.mask, chain_rule(adjoint, partial.partial), 0);
+        return math::where(partial.mask, chain_rule(adjoint, partial.partial, guarded), 0);
     } else {
-        return chained(adjoint, N(partial));
+        return guarded ? chained(adjoint, N(partial)) : adjoint * N(partial);
     }
 }
 

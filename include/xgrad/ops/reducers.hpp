@@ -71,7 +71,7 @@ private:
     }
 
     static void backward(const Loops<T>& loops, const T* const* operands, T* const* gradients,
-                         const T* adjoint, T* /*value*/, Index size) {
+                         std::uint64_t blank, const T* adjoint, T* /*value*/, Index size) {
         const auto& self = *static_cast<const WithFormula*>(loops.context);
         alignas(64) std::array<T, max_tile> tile;
         forward(loops, operands, tile.data(), size);
@@ -79,7 +79,7 @@ private:
             chained(Pack<T>::load(adjoint + at), Pack<T>::load(tile.data() + at))
                 .store(tile.data() + at);
         }
-        self.body_.backward(self.body_, operands, gradients, tile.data(), nullptr, size);
+        self.body_.backward(self.body_, operands, gradients, blank, tile.data(), nullptr, size);
     }
 
     const Loops<T>& body_;

@@ -121,14 +121,17 @@ template <class T>
         for (Reader<T>& reader : readers) {
             inputs[readers.operand(reader)] = reader.read(tile);
         }
+        std::uint64_t blank = 0;
         for (Writer<T>& writer : writers) {
-            gradients[writers.operand(writer)] = writer.open(tile);
+            const std::size_t i = writers.operand(writer);
+            gradients[i] = writer.open(tile);
+            blank |= std::uint64_t{writer.is_blank()} << i;
         }
         T* value = pass.result.data == nullptr ? nullptr
                    : reduced || !tile.whole()  ? values.data()
                                                : pass.result.data + begin;
         if (backward) {
-            loops.backward(loops, inputs.data(), gradients.data(), inputs[adjoint], value,
+            loops.backward(loops, inputs.data(), gradients.data(), blank, inputs[adjoint], value,
                            tile.padded);
         } else if (loops.copies && reduced) {
             reduced->take(inputs[0], tile);

@@ -21,8 +21,9 @@ template <class T>
 struct Loops {
     using Forward = void (*)(const Loops& self, const T* const* operands, T* value, Index count);
     /// Adds into the gradient of every variable operand, and writes `value` unless it is null.
+    /// The gradients with a bit in `blank` hold garbage, and are written instead.
     using Backward = void (*)(const Loops& self, const T* const* operands, T* const* gradients,
-                              const T* adjoint, T* value, Index count);
+                              std::uint64_t blank, const T* adjoint, T* value, Index count);
 
     Forward forward = nullptr;
     Backward backward = nullptr;

@@ -43,25 +43,27 @@ private:
             return source.data;
         }
         T* const staged = arena_.take<T>(length_);
-        if (size_ == length_) {
+        if (size_ < length_) {
+            const FirstLanes<T> lanes(size_);
+            select(lanes.mask(), source.layout->size > 1 ? lanes.load(source.data) : *source.data,
+                   padding)
+                .store(staged);
+        } else {
             fill(staged, length_, *source.data);
-        }
-        for (Index i = 0; i < P::width && size_ < length_; ++i) {
-            staged[i] = i >= size_ ? padding : source.data[source.layout->size > 1 ? i : 0];
         }
         return staged;
     }
 
-    T* sink(const Target<T>& target) {
-        if (target.unset) {
-            fill(target.data, size_, T{0});
+    /// Marks the gradient in `blank_` if the loop is to write it.
+    T* sink(std::size_t i) {
+        const Target<T>& target = pass_.gradients[i];
+        const bool in_place = target.data != nullptr && target.layout->size == length_ &&
+                              !is_staggered(pass_.gradients, i);
+        blank_ |= std::uint64_t{!in_place || target.unset} << i;
+        if (target.unset && !in_place) {
+            FirstLanes<T>(size_).store(0, target.data);
         }
-        if (target.data != nullptr && target.layout->size == length_) {
-            return target.data;
-        }
-        T* const staged = arena_.take<T>(length_);
-        fill(staged, length_, T{0});
-        return staged;
+        return in_place ? target.data : arena_.take<T>(length_);
     }
 
     void send(const T* staged, const Target<T>& target) const {
@@ -82,7 +84,7 @@ private:
             const Source<T>& operand = pass_.operands[i];
             inputs[i] = (loops.numbers >> i & 1) != 0 ? operand.data : input(operand, 1);
             sinks[i] =
-                backward && (loops.variables >> i & 1) != 0 ? sink(pass_.gradients[i]) : nullptr;
+                backward && (loops.variables >> i & 1) != 0 ? sink(i) : nullptr;
         }
         const T* const adjoint = backward ? input(pass_.adjoint, 0) : nullptr;
         const bool in_place = pass_.fold == nullptr && size_ == length_;
@@ -90,7 +92,7 @@ private:
             pass_.result.data == nullptr || in_place ? pass_.result.data : arena_.take<T>(length_);
         const auto run = [&](const T* const* from, T* const* to, const T* seed, T* value,
                              Index steps) {
-            backward ? loops.backward(loops, from, to, seed, value, steps)
+            backward ? loops.backward(loops, from, to, blank_, seed, value, steps)
                      : loops.forward(loops, from, value, steps);
         };
 
@@ -107,8 +109,7 @@ private:
             }
             std::array<T, P::width> seed;
             if (backward) {
-                select(P::load(lane_numbers.data()) < whole - last, 0, P::load(adjoint + last))
-                    .store(seed.data());
+                select(FirstLanes<T>(whole - last).mask(), 0, P::load(adjoint + last)).store(seed.data());
             }
             run(from.data(), to.data(), seed.data(), tail.data(), P::width);
         }
@@ -126,16 +127,14 @@ private:
         if (pass_.fold != nullptr) {
             pass_.fold->total(values, size_, pass_.result.data);
         } else if (values != pass_.result.data) {
-            std::copy_n(values, size_, pass_.result.data);
+            copy_run(values, size_, pass_.result.data);
         }
     }
-
-    static constexpr std::array<T, 16> lane_numbers{0, 1, 2,  3,  4,  5,  6,  7,
-                                                    8, 9, 10, 11, 12, 13, 14, 15};
 
     const Pass<T>& pass_;
     Index size_;
     Index length_;  // of every array that the loop sees
+    std::uint64_t blank_ = 0;
     Arena arena_;
 };
 

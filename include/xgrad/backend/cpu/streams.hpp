@@ -145,7 +145,7 @@ public:
           apart_(apart),
           dense_(target.data != nullptr && tiling.covered_by(*target.layout)) {
         if (target.data == nullptr) {
-            clear_stage(tiling.length);
+            staged_ = tiling.arena.take<T>(tiling.room);
         } else if (!dense_) {
             walk_ = Walk(*target.layout, tiling.shape);
             period_ = tiling.period_of(walk_);
@@ -160,12 +160,10 @@ public:
         }
     }
 
-    /// Memory for a loop to add this tile into. `commit` must follow.
+    /// Memory for a loop to add this tile into, or to write it to if that `is_blank`. `commit` must
+    /// follow.
     T* open(const Tile& tile) {
         pending_ = false;
-        if (target_.unset) {
-            fill(target_.data + tile.begin, tile.count, T{0});
-        }
         if (dense_ && !apart_ && (tile.whole() || tile.begin + tile.padded <= end_)) {
             return target_.data + tile.begin;
         }
@@ -174,6 +172,8 @@ public:
         }
         return target_.data == nullptr ? staged_ : open_irregular(tile);
     }
+
+    bool is_blank() const { return pending_ || target_.unset || target_.data == nullptr; }
 
     void commit(const Tile& tile) {
         if (pending_) {
@@ -216,7 +216,12 @@ private:
                 return target_.data + *offset;
             }
         }
-        clear_stage(tile.padded);
+        if (target_.unset) {
+            fill(target_.data + tile.begin, tile.count, T{0});
+        }
+        if (staged_ == nullptr) {
+            staged_ = tiling_.arena.take<T>(tiling_.room);
+        }
         pending_ = true;
         return staged_;
     }

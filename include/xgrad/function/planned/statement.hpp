@@ -298,7 +298,7 @@ private:
         if (is_scalar()) {
             planner.add_backward([loops = &compiled_->scalar, first,
                                   count = static_cast<Pin>(x_.size())](const Workspace& space) {
-                loops->backward(*loops, space.from<const T>(first), space.from<T>(first + count),
+                loops->backward(*loops, space.from<const T>(first), space.from<T>(first + count), 0,
                                 space.at<const T>(first + 2 * count), nullptr, 1);
             });
             return;
