@@ -106,13 +106,14 @@ def problem(name: str, size: Sizes, m: Any, lse: Callable[..., Any]) -> Problem:
     if name == "kmeans":
         centres, points = fill(size[1:], 1, dtype=f64), fill(size[::2], 2, dtype=f64)
         return [centres], [points], lambda c, x: m.amin(((x[:, None] - c) ** 2).sum(2), 1).sum()
-    if name in ROW_WISE:
-        return row_wise(name, size, m)
     raise ValueError(f"unknown workload {name}")
 
 
-def row_wise(name: str, size: Sizes, torch: Any) -> Problem:
-    """PyTorch's own kernel for a function of rows."""
+def torch_rows(name: str, size: Sizes) -> Step:
+    """PyTorch's own kernels for a function of rows."""
+    import torch
+
+    torch.set_num_threads(THREADS)
     nn = torch.nn.functional
     functions: dict[str, Callable[..., Any]] = {
         "softmax": lambda x: nn.softmax(x, -1),
@@ -122,7 +123,15 @@ def row_wise(name: str, size: Sizes, torch: Any) -> Problem:
     variables = [fill(size, 1, 3)]
     if name == "layer_norm":
         variables += [np.ones(size[1], np.float32), np.zeros(size[1], np.float32)]
-    return variables, [fill(size, 2) + 1], lambda *a: (functions[name](*a[:-1]) ** 2 * a[-1]).sum()
+    params = [torch.from_numpy(p).requires_grad_() for p in variables]
+    seed = torch.from_numpy(fill(size, 2))
+
+    def step() -> Any:
+        y = functions[name](*params)
+        torch.autograd.grad(y, params, seed)
+        return y.detach()[0, 0]
+
+    return step
 
 
 def gru_weights(inputs: int, units: int) -> list[Any]:
@@ -215,8 +224,8 @@ def make_step(peer: str, spec: str) -> Step | None:
     size = tuple(map(int, sizes.split("x"))) if sizes else SIZES.get(name) or PROGRAMS[name][1]
     if peer == "jax":
         return None if name in ("ragged", *ROW_WISE) else jax_step(name, size)
-    if name in PROGRAMS or (name in ROW_WISE and peer != "torch"):
-        return None
+    if name in PROGRAMS or name in ROW_WISE:
+        return torch_rows(name, size) if peer == "torch" and name in ROW_WISE else None
     if name.startswith("gru") or name == "ragged":  # torch.compile leaves a GRU to eager mode
         return torch_gru(name, size) if peer == "torch" else None
     return torch_step(name, size, peer != "torch")

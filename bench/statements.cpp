@@ -1,7 +1,7 @@
 // The workloads that are made of statements and products. Those without a header of their own:
 //   logsumexp   of a vector; its length
 //   rosenbrock  written with slices; the number of variables
-//   softmax, layer_norm, gelu   each kept in an array; rows x features
+//   softmax, layer_norm, gelu   forward, and backward from a seed; rows x features
 //   power       the squared error of a·tᵇ; the number of points
 //   small_matmul  the sum of squares of a batch of products; matrices x their order
 //   sparse      an Adam step of an Embedding; vocabulary x features x rows used
@@ -34,14 +34,17 @@ void rosenbrock(benchmark::State& state, const bench::Sizes& sizes) {
     });
 }
 
-/// The weighted sum of a function of rows.
+/// A function of rows and its gradients, from a seed. It reports the first of the results.
 template <class F>
 void time_rows(benchmark::State& state, const bench::Sizes& sizes, xg::Parameters<float> leaves,
                F f) {
     const xg::Var<float> x(bench::fill<float>(sizes, 1, 3));
-    const xg::Tensor<float> weights = bench::fill<float>(sizes, 2) + 1;
+    const xg::Tensor<float> seed = bench::fill<float>(sizes, 2);
     leaves.add("x", x);
-    bench::time_loss(state, leaves, [&] { return xg::sum(xg::square(f(x)) * weights); });
+    bench::time_training(state, [&] {
+        leaves.zero_grad();
+        return xg::backward(f(x), seed)(0, 0);
+    });
 }
 
 void softmax(benchmark::State& state, const bench::Sizes& sizes) {

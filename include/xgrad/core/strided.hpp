@@ -92,16 +92,31 @@ public:
         measure();
     }
 
+    /// How many blocks of this one's size follow it, each `strides[2]` from the last, of those that
+    /// end `margin` steps or more before the run does. Where both inner axes are short, most do.
+    Index followers(Index margin) const {
+        const Index size = rows * length;
+        if (rows != walk_.extents[1] || length != walk_.extents[0] ||
+            count_ - done - margin < 2 * size) {
+            return 0;
+        }
+        return std::min(walk_.extents[2] - position_[2], (count_ - done - margin) / size) - 1;
+    }
+
+    /// Moves on by some of those.
+    void skip(Index blocks) {
+        done += blocks * rows * length;
+        position_[2] += blocks;
+        offset += blocks * walk_.strides[2];
+    }
+
     void advance() {
         const Index size = rows * length;
-        done += size;
-        // Where both inner axes are short, most blocks are whole and follow a whole one.
-        if (count_ - done >= size && rows == walk_.extents[1] && length == walk_.extents[0] &&
+        if (count_ - done >= 2 * size && rows == walk_.extents[1] && length == walk_.extents[0] &&
             position_[2] + 1 < walk_.extents[2]) {
-            ++position_[2];
-            offset += walk_.strides[2];
+            skip(1);
         } else {
-            done == count_ ? void(rows = 0) : carry();
+            (done += size) == count_ ? void(rows = 0) : carry();
         }
     }
 
@@ -186,43 +201,44 @@ template <Element T>
     std::copy_n(from, count, to);
 }
 
-/// Copies the first rows of a block whose elements are contiguous or all the same, and returns how
-/// many. Each ends with a whole pack, whose excess the next overwrites, so the last before `end`
-/// are left.
+/// Copies rows whose elements are contiguous or all the same, from each of some blocks. A row ends
+/// with a whole pack, whose excess the next overwrites.
 template <Floating T>
-[[XGRAD_INLINE]] inline Index copy_rows_in_packs(const T* from, const Walk& walk, const Block& block,
-                                                 T* to, const T* end) {
+[[XGRAD_INLINE]] inline void copy_in_packs(const T* first, const Walk& walk, Index blocks,
+                                           Index rows, Index length, T* to) {
     constexpr Index width = Pack<T>::width;
-    const Index length = block.length;
     const Index stride = walk.strides[1];
+    const Index block_stride = walk.strides[2];
     const Index last = (length - 1) / width * width;
-    Index rows = block.rows;
-    while (rows > 0 && end - to < (rows - 1) * length + last + width) {
-        --rows;
-    }
-    const T* const stop = to + rows * length;
-    const FirstLanes<T> tail(length - last);
-    const auto copy = [&](auto first_packs, auto last_pack) {
-        if (last == 0) {
-            for (; to != stop; to += length, from += stride) {
-                last_pack().store(to);
+    const auto for_each_row = [&](auto copy) {
+        for (Index block = 0; block < blocks; ++block) {
+            const T* from = first + block * block_stride;
+#pragma GCC unroll 2
+            for (Index row = 0; row < rows; ++row, to += length, from += stride) {
+                copy(from);
             }
-        }
-        for (; to != stop; to += length, from += stride) {
-            for (Index i = 0; i < last; i += width) {
-                first_packs(i).store(to + i);
-            }
-            last_pack().store(to + last);
         }
     };
+    const FirstLanes<T> tail(length - last);
+    const auto copy = [&](auto pack_at, auto last_pack) {
+        if (last == 0) {
+            for_each_row([&](const T* from) { last_pack(from).store(to); });
+            return;
+        }
+        for_each_row([&](const T* from) {
+            for (Index i = 0; i < last; i += width) {
+                pack_at(from, i).store(to + i);
+            }
+            last_pack(from).store(to + last);
+        });
+    };
     if (walk.strides[0] == 0) {
-        const auto same = [&](auto... /*at*/) { return Pack<T>(*from); };
+        const auto same = [](const T* from, auto... /*at*/) { return Pack<T>(*from); };
         copy(same, same);
     } else {
-        copy([&](Index i) { return Pack<T>::load(from + i); },
-             [&] { return tail.load(from + last); });
+        copy([](const T* from, Index i) { return Pack<T>::load(from + i); },
+             [&](const T* from) { return tail.load(from + last); });
     }
-    return rows;
 }
 
 /// Copies steps `[begin, begin + count)` of a walk over `data` into `to`.
@@ -239,7 +255,14 @@ template <Element T>
         Index row = 0;
         if constexpr (Floating<T>) {
             if (step == 0 || step == 1) {
-                row = copy_rows_in_packs(from, walk, block, out, to + count);
+                const Index excess = -block.length & (Pack<T>::width - 1);
+                const Index more = block.followers(excess);
+                row = block.rows;
+                while (row > 0 && block.done + row * block.length + excess > count) {
+                    --row;
+                }
+                copy_in_packs(from, walk, 1 + more, row, block.length, out);
+                block.skip(more);
             }
         }
         for (out += row * block.length; row < block.rows; ++row, out += block.length) {

@@ -10,6 +10,7 @@
 #include <xgrad/ops/index.hpp>
 #include <xgrad/ops/join.hpp>
 #include <xgrad/ops/matrix.hpp>
+#include <xgrad/ops/normalize.hpp>
 #include <xgrad/ops/piecewise.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/reduce.hpp>
@@ -24,7 +25,7 @@ using ElementwiseOps =
     List<ops::Primitives, ops::ArithmeticOps, ops::Comparisons, ops::PiecewiseOps,
          ops::ExponentialOps, ops::Activations, ops::ReductionParts>;
 
-using ArrayOps = List<IndexingOps, JoiningOps, Scans, Products, TriangleOps, FactoringOps, Losses,
+using ArrayOps = List<IndexingOps, JoiningOps, Scans, Products, TriangleOps, FactoringOps, NormalizingOps, Losses,
                       MovingOps, SegmentOps, Recurrences>;
 
 /// Calls `f(op)` for each op of a list and of the lists within it.

@@ -3,8 +3,8 @@
 
 #include <xgrad/graph/parameters.hpp>
 #include <xgrad/ops/comparison.hpp>
+#include <xgrad/ops/normalize.hpp>
 #include <xgrad/ops/piecewise.hpp>
-#include <xgrad/ops/reduce.hpp>
 #include <xgrad/seq/ragged.hpp>
 
 namespace xg::nn {
@@ -38,9 +38,7 @@ public:
             detail::fail<ShapeError>(
                 {"LayerNorm: x must be [..., ", weight_.shape(0), "], got ", x.shape()});
         }
-        const auto centred = x - xg::mean(x, -1, keep_dims);
-        const auto scale = xg::rsqrt(xg::mean(xg::square(centred), -1, keep_dims) + eps_).eval();
-        return centred * scale * weight_ + bias_;
+        return xg::apply(detail::make_pooled<detail::NormalizeLayer<T, Device>>(eps_), x, weight_, bias_);
     }
 
     /// The same for every row.

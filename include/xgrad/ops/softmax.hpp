@@ -2,15 +2,22 @@
 #pragma once
 
 #include <xgrad/ops/exponential.hpp>
-#include <xgrad/ops/reduce.hpp>
+#include <xgrad/ops/normalize.hpp>
 
 namespace xg { inline namespace XGRAD_ISA {
 
 /// eˣ / Σ eˣ, without overflow.
 template <detail::ArrayLike A>
 auto softmax(A&& x, detail::Integer axis) {
-    const detail::Over over = detail::over_of("softmax", x, detail::Axes{axis}, keep_dims);
-    auto logits = detail::reusable(std::forward<A>(x));
+    using C = detail::Common<A>;
+    static_assert(detail::Floating<typename C::T>,
+                  "Indices have no arithmetic: convert with xg::cast<T>(x)");
+    auto logits = detail::eager(std::forward<A>(x));
+    if (detail::resolve_axis("softmax", axis, logits.rank()) + 1 == logits.rank()) {
+        return xg::apply(detail::make_pooled<detail::Softmax<typename C::T, typename C::Device>>(),
+                         std::move(logits));
+    }
+    const detail::Over over = detail::over_of("softmax", logits, detail::Axes{axis}, keep_dims);
     const auto shift = detail::exp_shift(logits, over);
     const auto powers =
         detail::elementwise<detail::ops::ShiftedExp>(std::move(logits), shift).eval();

@@ -111,15 +111,19 @@ private:
     FirstLanes<T> tail_;
 };
 
+template <class Rule, class T>
+T fold_lanes(Pack<T> pack) {
+#pragma GCC unroll 4
+    for (Index lanes = Pack<T>::width; lanes > 1; lanes /= 2) {
+        pack = RowFolder<Rule, T>::halve(pack, pack);
+    }
+    return pack.raw()[0];
+}
+
 /// The fold of at least one contiguous element.
 template <class Rule, class T>
 [[gnu::flatten]] Scalar<T> fold_run(const T* from, Index count) {
-    Pack<T> total = RowFolder<Rule, T>(count)(from);
-#pragma GCC unroll 4
-    for (Index lanes = Pack<T>::width; lanes > 1; lanes /= 2) {
-        total = RowFolder<Rule, T>::halve(total, total);
-    }
-    return total.raw()[0];
+    return fold_lanes<Rule>(RowFolder<Rule, T>(count)(from));
 }
 
 /// The sum of at least one contiguous element, which does not drift.

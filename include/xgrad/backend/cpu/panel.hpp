@@ -3,7 +3,7 @@
 #pragma once
 
 #include <xgrad/backend/matrix.hpp>
-#include <xgrad/core/number.hpp>
+#include <xgrad/core/partial_pack.hpp>
 
 #include <array>
 #include <utility>
@@ -69,20 +69,11 @@ public:
     }
 
 private:
-    /// Transposes a square of packs by interleaving its halves log₂(width) times.
     template <std::size_t... i>
     [[gnu::flatten]] static void transpose(const T* from, Index from_stride, T* to, Index to_stride,
                                            std::index_sequence<i...> /*lanes*/) {
-        const auto interleave = []<std::size_t half>(P a, P b) -> P {
-            return simd::shuffle<(half * width / 2 + i / 2 + i % 2 * width)...>(a, b);
-        };
-        std::array<P, width> rows{P::load(from + static_cast<Index>(i) * from_stride)...};
-#pragma GCC unroll 4
-        for (Index span = 1; span < width; span *= 2) {
-            rows = {
-                interleave.template operator()<i % 2>(rows[i / 2], rows[i / 2 + width / 2])...
-            };
-        }
+        simd::Square<T> rows{P::load(from + static_cast<Index>(i) * from_stride)...};
+        simd::transpose<T>(rows);
         (rows[i].store(to + static_cast<Index>(i) * to_stride), ...);
     }
 
