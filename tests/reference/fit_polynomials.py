@@ -45,6 +45,11 @@ def scaled_erfc(t: Any) -> Any:
     return (x + 0.5) * mp.exp(x * x) * mp.erfc(x)
 
 
+def scaled_normal_tail(t: Any) -> Any:
+    x = 3 / t - 3
+    return mp.ncdf(-x) * mp.exp(x * x / 2) / t
+
+
 def stirling_rest(z: Any) -> Any:
     x = 1 / mp.sqrt(z)
     return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
@@ -67,6 +72,7 @@ for name, count in (("float", 5), ("double", 10)):
     show(f"erf, {name}", erf_rest, nodes(0, 0.25, count))
 show("erf up to 1, float", erf_rest, nodes(0, 1, 7))
 show("erf from 1, float", lambda t: mp.log(mp.erfc(1 + t)), nodes(0, 3, 8))
+show("normal tail, float", scaled_normal_tail, nodes(3 / 16, 1, 9))
 for name, last, count in (("float", 10.5, 10), ("double", 27.5, 22)):
     show(f"erfc, {name}", scaled_erfc, nodes(-2.5 / 3.5, (last - 3) / (last + 3), count))
 show("lgamma", lambda u: mp.loggamma(1 + u) / (u * (u - 1)), up_to_seven(19), 9)

@@ -204,7 +204,7 @@ template <Element T>
 /// Copies rows whose elements are contiguous or all the same, from each of some blocks. A row ends
 /// with a whole pack, whose excess the next overwrites.
 template <Floating T>
-[[XGRAD_INLINE]] inline void copy_in_packs(const T* first, const Walk& walk, Index blocks,
+[[gnu::flatten, gnu::noinline]] void copy_in_packs(const T* first, const Walk& walk, Index blocks,
                                            Index rows, Index length, T* to) {
     constexpr Index width = Pack<T>::width;
     const Index stride = walk.strides[1];
@@ -213,7 +213,6 @@ template <Floating T>
     const auto for_each_row = [&](auto copy) {
         for (Index block = 0; block < blocks; ++block) {
             const T* from = first + block * block_stride;
-#pragma GCC unroll 2
             for (Index row = 0; row < rows; ++row, to += length, from += stride) {
                 copy(from);
             }

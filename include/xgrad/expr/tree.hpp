@@ -64,7 +64,7 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
     static constexpr int cost = (Children::cost + ...) + cost_of<Op>();
     /// A bit for each node that is dearer to compute again than to keep.
     static constexpr std::uint64_t costly =
-        ((Children::costly << nodes_before<i>) | ...) | std::uint64_t{cost_of<Op>() >= default_cost}
+        ((Children::costly << nodes_before<i>) | ...) | std::uint64_t{keeps_value<Op>()}
                                                             << (operands + ops - 1);
 
     static constexpr std::uint64_t numbers = ((Children::numbers << operands_before<i>) | ...);
@@ -81,7 +81,7 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
     static void eval(Frame& frame) {
         using N = typename Frame::Number;
         constexpr std::size_t self = node + operands + ops - 1;
-        constexpr bool is_costly = cost_of<Op>() >= default_cost;
+        constexpr bool is_costly = keeps_value<Op>();
         (Children::template eval<operand + operands_before<i>, node + nodes_before<i>, how>(frame),
          ...);
         if constexpr (is_costly && how == Costly::recall) {

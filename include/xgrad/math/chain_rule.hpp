@@ -29,6 +29,17 @@ constexpr int cost_of() {
     }
 }
 
+/// Whether backward should read an op's value where it can, and not compute it again. That gains
+/// nothing for a cheap op, or for one whose partials compute most of it anyway.
+template <class Op>
+constexpr bool keeps_value() {
+    if constexpr (requires { Op::keeps_value; }) {
+        return Op::keeps_value;
+    } else {
+        return cost_of<Op>() >= default_cost;
+    }
+}
+
 /// The adjoint of an op's operand. A zero adjoint stays zero whatever the partial, which is what
 /// keeps the infinities and NaNs of unselected branches out of gradients. A zero partial does
 /// likewise, so that it does not matter from which end a chain is multiplied. Unless it is

@@ -72,4 +72,17 @@ template <Floating T>
     return select(abs(x) < 0.5, 1 - erf_near_zero(x), select(x < 0, 2 - tail, tail));
 }
 
+/// The standard normal distribution function, and its density. In float they share one exponential:
+/// the tail beyond |x| is that times a polynomial in 3/(3 + |x|).
+inline std::array<Pack<float>, 2> normal_distribution(Pack<float> x) {
+    constexpr float vanishing = 13;
+    const auto vanishes = abs(x) > vanishing;
+    const Pack<float> a = select(vanishes, vanishing, abs(x));
+    const Exponential<float> e(-0.5 * a * a);
+    const Pack<float> bell = select(vanishes, 0, fma(e.rest, e.scale(), e.scale()));
+    const Pack<float> t = 3 / (3 + a);
+    const Pack<float> tail = bell * t * polynomial(t, {0.1329425384547456, 0.13380380281675472, 0.1106574561312446, 0.12728171008206082, -0.07173462916857917, 0.24698178058884868, -0.2969426874596315, 0.14253191830401132, -0.0255218918963008});
+    return {select(x > 0, 1 - tail, tail), std::numbers::inv_sqrtpi / std::numbers::sqrt2 * bell};
+}
+
 }}  // namespace xg::detail::simd::XGRAD_ISA

@@ -32,12 +32,23 @@ struct LeakyRelu {
 struct Gelu {
     static constexpr std::string_view name = "gelu";
     static constexpr int cost = 40;
-    static auto cdf(auto x) { return 0.5 + 0.5 * math::erf(std::numbers::sqrt2 / 2 * x); }
-    static auto value(auto x) { return math::where(x < -40, 0, x * cdf(x)); }
+    static constexpr bool keeps_value = false;
+
+    /// The normal distribution function, and its density.
+    template <class N>
+    static std::array<N, 2> normal(N x) {
+        if constexpr (std::same_as<N, Pack<float>>) {
+            return simd::normal_distribution(x);
+        } else {
+            return {0.5 + 0.5 * math::erf(std::numbers::sqrt2 / 2 * x),
+                    std::numbers::inv_sqrtpi / std::numbers::sqrt2 * math::exp(-0.5 * x * x)};
+        }
+    }
+
+    static auto value(auto x) { return math::where(x < -40, 0, x * normal(x)[0]); }
     static auto partials(auto /*y*/, auto x) {
-        const auto density =
-            std::numbers::inv_sqrtpi / std::numbers::sqrt2 * math::exp(-0.5 * x * x);
-        return std::tuple{cdf(x) + math::where(density == 0, 0, x * density)};
+        const auto [cdf, density] = normal(x);
+        return std::tuple{cdf + math::where(density == 0, 0, x * density)};
     }
 };
 

@@ -11,14 +11,12 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 template <class T>
 Dense<T> dense_of(ArrayView<const T> array) {
     const Index cols = array.rank() > 1 ? array.shape(1) : 1;
-    return Dense<T>::tabulate(array.shape(0), cols,
-                              [&](Index i, Index j) { return array.data()[i * cols + j]; });
+    return Dense<T>::from_row_major(array.data(), array.shape(0), cols);
 }
 
 template <class T>
 void add_into(ArrayView<T> array, const Dense<T>& values, std::type_identity_t<T> factor = 1) {
-    const Index cols = values.cols();
-    values.for_each([&](Index i, Index j) { array.data()[i * cols + j] += factor * values(i, j); });
+    values.transposed().add_to(array.data(), factor);
 }
 
 inline void require_square(std::string_view op, std::string_view name, const Shape& a) {
@@ -280,8 +278,9 @@ private:
     }
 
     static Dense<T> symmetric(const Dense<T>& a) {
-        return Dense<T>::tabulate(a.rows(), a.rows(),
-                                  [&](Index i, Index j) { return a(i, j) / 2 + a(j, i) / 2; });
+        Dense<T> mean = a.transposed();
+        a.add_to(mean.data(), 0.5, 0.5);
+        return mean;
     }
 
     /// L⁻ᵀ·a·L⁻¹.

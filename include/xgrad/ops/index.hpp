@@ -136,7 +136,10 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         this->check_indices(c);
         const T* const values = spread_input(c, 2, values_shape(c));
-        start_update(c);
+        if (c.output().data() != c.input(0).data()) {
+            copy_rows<T, Device>({c.input(0).data(), 0}, {c.output().data(), 0}, 1,
+                                 std::ssize(c.output()));
+        }
         this->scatter_add(c, values, c.output());
     }
 

@@ -187,15 +187,6 @@ ArrayRef& stored_array(A& x) {
     }
 }
 
-/// Gives an update's output its first input's elements, unless they are one array.
-template <class T, class Device>
-void start_update(const Forward<T, Device>& c) {
-    if (c.output().data() != c.input(0).data()) {
-        copy_rows<T, Device>({c.input(0).data(), 0}, {c.output().data(), 0}, 1,
-                             std::ssize(c.output()));
-    }
-}
-
 /// As `apply`, for an op that `is_update`. It may take over the array of an `x` that is moved in,
 /// which an error leaves as it was.
 template <class O, class A, class... More>
@@ -256,12 +247,20 @@ public:
         const ArrayView<T> out = c.output();
         const auto [rows, stride, first, length] = cut(out.shape());
         const T* const values = spread_input(c, 1, slice_shape(out.shape()));
-        start_update(c);
+        if (const T* const old = c.input(0).data(); old != out.data()) {
+            const Index rest = first + length;
+            copy_rows<T, Device>({old, stride}, {out.data(), stride}, rows, first);
+            copy_rows<T, Device>({old + rest, stride}, {out.data() + rest, stride}, rows, stride - rest);
+        }
         copy_rows<T, Device>({values, length}, {out.data() + first, stride}, rows, length);
     }
 
     void clear_replaced(ArrayView<T> gradient) const override {
         const auto [rows, stride, first, length] = cut(gradient.shape());
+        if (rows == 1) {
+            fill_on<Device>(gradient.data() + first, length, T{0});
+            return;
+        }
         const ArrayRef zeros = filled<T, Device>("backward", {length}, 0);
         copy_rows<T, Device>({zeros->data<const T>(), 0}, {gradient.data() + first, stride}, rows,
                              length);
@@ -270,7 +269,11 @@ public:
     void backward(const Backward<T, Device>& c) const override {
         const T* gradient = c.output_grad().data();
         const Cut part = cut(c.input_shape(0));
-        if (c.needs(1)) {
+        const bool is_whole = c.needs(1) && c.input_shape(1) == slice_shape(c.input_shape(0));
+        if (is_whole && c.blank_grad({}, 1).second) {
+            copy_rows<T, Device>({gradient + part.first, part.stride},
+                                 {c.input_grad(1).data(), part.length}, part.rows, part.length);
+        } else if (c.needs(1)) {
             add_spread_grad(c, 1, slice_shape(c.input_shape(0)), [&](T* values) {
                 add_rows<T, Device>({gradient + part.first, part.stride}, {values, part.length},
                                     part.rows, part.length);

@@ -114,10 +114,12 @@ template <class T>
         reduced.emplace(pass.result, tiling, *pass.fold);
     }
 
+    // A result may run on into the tiles that this call has yet to write, unless it is an operand.
+    const Index writable = pass.result.data != pass.operands[0].data ? last : 0;
     alignas(64) std::array<T, max_tile> values;
-    for (Index begin = first; begin < last; begin += length) {
+    for (Index begin = first, number = first / length; begin < last; begin += length, ++number) {
         const Index count = std::min(length, last - begin);
-        const Tile tile{begin, count, round_up_to_packs<T>(count)};
+        const Tile tile{begin, count, round_up_to_packs<T>(count), number};
         for (Reader<T>& reader : readers) {
             inputs[readers.operand(reader)] = reader.read(tile);
         }
@@ -128,7 +130,7 @@ template <class T>
             blank |= std::uint64_t{writer.is_blank()} << i;
         }
         T* value = pass.result.data == nullptr ? nullptr
-                   : reduced || !tile.whole()  ? values.data()
+                   : reduced || !tile.lies_within(begin, writable)  ? values.data()
                                                : pass.result.data + begin;
         if (backward) {
             loops.backward(loops, inputs.data(), gradients.data(), blank, inputs[adjoint], value,

@@ -1,7 +1,7 @@
 // Small dense matrices by value, and their factorisations on the host's LAPACK.
 #pragma once
 
-#include <xgrad/backend/cpu/gemm.hpp>
+#include <xgrad/backend/cpu/chained_product.hpp>
 
 // Declared as in blas.hpp. Fortran takes every argument by address, and then the length of each
 // character. A library of 32-bit integers writes only half of an `info`, so that must start at 0.
@@ -74,33 +74,23 @@ template <class T>
 class Dense {
 public:
     /// Zeros.
-    Dense(Index rows, Index cols) : rows_(rows), cols_(cols) {
-        if (std::max(rows, cols) > std::numeric_limits<int>::max()) {
-            fail<ShapeError>({"LAPACK takes extents below 2^31, got ", Shape{rows, cols}});
-        }
-        elements_.resize(static_cast<std::size_t>(rows * cols));
-    }
+    Dense(Index rows, Index cols) : Dense(rows, cols, Unset{}) { fill(data(), rows * cols, T{0}); }
 
     template <class F>
     static Dense tabulate(Index rows, Index cols, F element) {
-        Dense result(rows, cols);
-        result.for_each([&](Index i, Index j) { result(i, j) = element(i, j); });
+        Dense result(rows, cols, Unset{});
+        for (Index j = 0; j < cols; ++j) {
+            for (Index i = 0; i < rows; ++i) {
+                result(i, j) = element(i, j);
+            }
+        }
         return result;
     }
 
-    /// Calls `f(i, j)` for each element, in bands that suit a row-major array as well.
-    template <class F>
-    void for_each(F f) const {
-        constexpr Index band = 8;
-        const Index rows = rows_;
-        const Index cols = cols_;
-        for (Index first = 0; first < rows; first += band) {
-            for (Index j = 0; j < cols; ++j) {
-                for (Index i = first; i < std::min(first + band, rows); ++i) {
-                    f(i, j);
-                }
-            }
-        }
+    static Dense from_row_major(const T* elements, Index rows, Index cols) {
+        Dense result(rows, cols, Unset{});
+        Panel<T>::pack({elements, cols, rows, 1, cols}, result.data(), rows);
+        return result;
     }
 
     static Dense identity(Index n) {
@@ -115,25 +105,37 @@ public:
     T& operator()(Index i, Index j = 0) { return data()[i + j * rows_]; }
     T operator()(Index i, Index j = 0) const { return data()[i + j * rows_]; }
 
-    bool is_finite() const {
-        return std::all_of(elements_.begin(), elements_.end(),
-                           [](T x) { return std::isfinite(x); });
-    }
+    bool is_finite() const { return detail::is_finite<T>({data(), rows_, cols_, 1, rows_}); }
 
-    Dense transposed() const {
-        return tabulate(cols_, rows_, [&](Index i, Index j) { return (*this)(j, i); });
-    }
+    Dense transposed() const { return from_row_major(data(), cols_, rows_); }
 
     /// The part below the diagonal, on it and above it, each times a factor. A factor of 0 gives 0.
     Dense weighted(T below, T on, T above) const {
-        return tabulate(rows_, cols_, [&](Index i, Index j) {
-            const T factor = i > j ? below : i == j ? on : above;
-            return factor == 0 ? 0 : factor * (*this)(i, j);
+        Dense result(rows_, cols_, Unset{});
+        for (Index j = 0; j < cols_; ++j) {
+            const auto scale = [&](Index first, Index end, T factor) {
+                const Index at = j * rows_ + first;
+                const auto write = [factor](auto value, T* to) { (value * factor).store(to); };
+                factor == 0 ? fill(result.data() + at, end - first, T{0})
+                            : fold_row(data() + at, end - first, result.data() + at, 1, write);
+            };
+            scale(0, std::min(j, rows_), above);
+            scale(std::min(j, rows_), std::min(j + 1, rows_), on);
+            scale(std::min(j + 1, rows_), rows_, below);
+        }
+        return result;
+    }
+
+    /// Makes as many elements `own` times themselves plus `factor` times these.
+    void add_to(T* sums, T factor = 1, T own = 1) const {
+        fold_row(data(), rows_ * cols_, sums, 1, [factor, own]<class N>(N value, T* at) {
+            (own * N::load(at) + factor * value).store(at);
         });
     }
 
-    friend Dense operator+(const Dense& a, const Dense& b) {
-        return tabulate(a.rows_, a.cols_, [&](Index i, Index j) { return a(i, j) + b(i, j); });
+    friend Dense operator+(Dense a, const Dense& b) {
+        b.add_to(a.data());
+        return a;
     }
     friend Dense operator*(const Dense& a, const Dense& b) {
         Dense c(a.rows_, b.cols_);
@@ -144,9 +146,18 @@ public:
     }
 
 private:
+    struct Unset {};
+
+    Dense(Index rows, Index cols, Unset /*elements*/) : rows_(rows), cols_(cols) {
+        if (std::max(rows, cols) > std::numeric_limits<int>::max()) {
+            fail<ShapeError>({"LAPACK takes extents below 2^31, got ", Shape{rows, cols}});
+        }
+        elements_.resize(static_cast<std::size_t>(rows * cols));
+    }
+
     Index rows_;
     Index cols_;
-    PoolVector<T> elements_;
+    UnsetVector<T> elements_;
 };
 
 /// A square matrix in a form that solves systems: LU factors, or a triangle as it is.
@@ -200,14 +211,16 @@ bool is_singular(const Dense<T>& a, Solver solve) {
     Dense<T> rows(n, 1);
     Dense<T> cols(n, 1);
     for (Index j = 0; j < n; ++j) {
-        for (Index i = 0; i < n; ++i) {
-            rows(i) = std::max(rows(i), std::abs(a(i, j)));
-        }
+        fold_row(a.data() + j * n, n, rows.data(), 1, [](auto element, T* most) {
+            Plainly<Maximising>{}(math::abs(element), most);
+        });
     }
     for (Index j = 0; j < n; ++j) {
-        for (Index i = 0; i < n; ++i) {
-            cols(j) = std::max(cols(j), std::abs(a(i, j)) / rows(i));
-        }
+        Dense<T> shares = rows;
+        fold_row(a.data() + j * n, n, shares.data(), 1, []<class N>(N element, T* at) {
+            (math::abs(element) / N::load(at)).store(at);
+        });
+        cols(j) = fold_run<Maximising>(shares.data(), n).lanes;
     }
     Dense<T> v = Dense<T>::tabulate(
         n, 1, [](Index i, Index /*j*/) { return std::cos(static_cast<T>(1 + i * i % 101)); });

@@ -17,8 +17,12 @@ struct Tile {
     Index begin;
     Index count;
     Index padded;
+    Index number = 0;  // among the pass's tiles
 
     bool whole() const { return count == padded; }
+
+    /// Whether the loop can run in place from an offset, in an array that goes on until `end`.
+    bool lies_within(Index offset, Index end) const { return whole() || offset + padded <= end; }
 };
 
 /// A pass's index space, flattened and cut into tiles that stay in the L1 cache.
@@ -48,6 +52,11 @@ struct Tiling {
         return suits && period <= max_period && 2 * (period + length) <= size ? period : 0;
     }
 
+    /// Whether a walk's rows are the tiles, and evenly spaced.
+    bool has_rows_of(const Walk& walk) const {
+        return walk.rank == 2 && walk.extents[0] == length && walk.strides[0] == 1;
+    }
+
     /// The steps to stage so that every tile of a periodic stream lies within them.
     Index window(Index period) const { return in_phase(period) ? length : length + period; }
 
@@ -64,7 +73,7 @@ inline std::optional<Index> contiguous_run(const Walk& walk, const Tile& tile, I
     Index column = 0;
     const Index offset =
         walk.locate(tile.begin, [&](std::size_t axis, Index at) { column += axis == 0 ? at : 0; });
-    return column + tile.count <= walk.extents[0] && (tile.whole() || offset + tile.padded <= end)
+    return column + tile.count <= walk.extents[0] && tile.lies_within(offset, end)
                ? std::optional(offset)
                : std::nullopt;
 }
@@ -84,6 +93,8 @@ public:
             period_ = tiling.period_of(walk_);
         }
         end_ = is_adjoint ? 0 : dense_ ? tiling.size : walk_.reach();
+        regular_ = dense_ || (period_ == 0 && tiling.has_rows_of(walk_));
+        step_ = dense_ ? tiling.length : walk_.strides[1];
         if (period_ > 0) {
             staged_ = tiling_.arena.take<T>(tiling.window(period_) + Pack<T>::width);
             gather(data_, walk_, 0, tiling.window(period_), staged_);
@@ -93,8 +104,8 @@ public:
     }
 
     const T* read(const Tile& tile) {
-        if (dense_ && (tile.whole() || tile.begin + tile.padded <= end_)) {
-            return data_ + tile.begin;
+        if (regular_ && tile.lies_within(tile.number * step_, end_)) {
+            return data_ + tile.number * step_;
         }
         return fixed_ && tile.count == tiling_.length ? staged_ : stage(tile);
     }
@@ -127,6 +138,8 @@ private:
     bool dense_;
     bool fixed_ = false;  // every tile of full length is the staged one
     Index period_ = 0;
+    bool regular_ = false;  // each tile is contiguous, and `step_` from the last
+    Index step_ = 0;
     Index end_ = 0;  // of the memory that may serve as padding
     T* staged_ = nullptr;
     Walk walk_;
@@ -155,8 +168,10 @@ public:
                 clear_stage(tiling.window(period_));
             }
         }
-        if (target.data != nullptr && tiling.alone) {
-            end_ = dense_ ? tiling.size : walk_.reach();
+        if (target.data != nullptr) {
+            end_ = !tiling.alone ? 0 : dense_ ? tiling.size : walk_.reach();
+            regular_ = dense_ || (period_ == 0 && sums_ == nullptr && tiling.has_rows_of(walk_));
+            step_ = dense_ ? tiling.length : walk_.strides[1];
         }
     }
 
@@ -164,8 +179,8 @@ public:
     /// follow.
     T* open(const Tile& tile) {
         pending_ = false;
-        if (dense_ && !apart_ && (tile.whole() || tile.begin + tile.padded <= end_)) {
-            return target_.data + tile.begin;
+        if (regular_ && !apart_ && tile.lies_within(tile.number * step_, end_)) {
+            return target_.data + tile.number * step_;
         }
         if (fits_window(tile)) {
             return in_window(tile);
@@ -176,7 +191,9 @@ public:
     bool is_blank() const { return pending_ || target_.unset || target_.data == nullptr; }
 
     void commit(const Tile& tile) {
-        if (pending_) {
+        if (pending_ && regular_) {
+            fold_.combine(staged_, tile.count, target_.data + tile.number * step_);
+        } else if (pending_) {
             send(staged_, tile.begin, tile.count);
         }
     }
@@ -285,7 +302,9 @@ private:
     bool fixed_ = false;  // every tile starts the window
     bool pending_ = false;
     Index period_ = 0;
-    Index end_ = 0;  // of the memory that may serve as padding
+    bool regular_ = false;  // these three are as a Reader's
+    Index step_ = 0;
+    Index end_ = 0;
     Index tiles_in_window_ = 0;
     Index sum_count_ = 0;
     T* staged_ = nullptr;
