@@ -41,7 +41,9 @@ def program(path: Path, name: str, sizes: Sizes = (), repeats: int = 9) -> Conte
         # OpenBLAS's threads spin for a tenth of a second after a program starts, on the cores that
         # xgrad's own would take.
         warm_up = 0.2 if int(os.environ.get("OPENBLAS_NUM_THREADS", "1")) > 1 else 0
-        rows = json.loads(output_of([*command, f"--benchmark_min_warmup_time={warm_up}"]))["benchmarks"]
+        rows = json.loads(output_of([*command, f"--benchmark_min_warmup_time={warm_up}"]))[
+            "benchmarks"
+        ]
         rows = [row for row in rows if row["run_type"] == "iteration"]
         counters = ("loss", "peak", "transient", "allocations", "tape")
         sample = {key: rows[0][key] for key in counters if key in rows[0]}

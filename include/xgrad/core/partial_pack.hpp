@@ -78,7 +78,8 @@ public:
 private:
     std::int64_t count_;
 #ifdef __AVX512F__
-    Mask<T, true> mask_{static_cast<typename xsimd::batch_bool<T>::register_type>((1U << count_) - 1)};
+    Mask<T, true> mask_{
+        static_cast<typename xsimd::batch_bool<T>::register_type>((1U << count_) - 1)};
 #else
     static constexpr std::array<T, 8> numbers{0, 1, 2, 3, 4, 5, 6, 7};
     Mask<T, true> mask_ = P::load(numbers.data()) < static_cast<T>(count_);

@@ -205,7 +205,7 @@ template <Element T>
 /// with a whole pack, whose excess the next overwrites.
 template <Floating T>
 [[gnu::flatten, gnu::noinline]] void copy_in_packs(const T* first, const Walk& walk, Index blocks,
-                                           Index rows, Index length, T* to) {
+                                                   Index rows, Index length, T* to) {
     constexpr Index width = Pack<T>::width;
     const Index stride = walk.strides[1];
     const Index block_stride = walk.strides[2];

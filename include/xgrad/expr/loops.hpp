@@ -121,7 +121,8 @@ void backward_step(Frame& frame, const T* adjoint, T* value, std::uint64_t blank
 template <class Tree, class N, class T>
 [[gnu::flatten, gnu::nonnull(3)]] void backward_loop([[maybe_unused]] const Loops<T>& self,
                                                      const T* const* operands, T* const* gradients,
-                                                     std::uint64_t blank, const T* adjoint, T* value, Index count) {
+                                                     std::uint64_t blank, const T* adjoint,
+                                                     T* value, Index count) {
     FrameOf<Tree, N> frame;
     frame.template bind<Tree::numbers>(operands, gradients,
                                        std::make_index_sequence<Tree::operands>{});

@@ -94,7 +94,8 @@ struct ApplyAt<Op, std::index_sequence<i...>, Children...> {
         }
     }
 
-    /// Passes `adjoint` down to the term of every variable operand. `eval` must have filled the frame.
+    /// Passes `adjoint` down to the term of every variable operand. `eval` must have filled the
+    /// frame.
     template <std::size_t operand, std::size_t node, class N, class Frame>
     static void vjp(Frame& frame, N adjoint) {
         const auto partials = Op::partials(N(frame.values[node + operands + ops - 1]),

@@ -25,8 +25,8 @@ using ElementwiseOps =
     List<ops::Primitives, ops::ArithmeticOps, ops::Comparisons, ops::PiecewiseOps,
          ops::ExponentialOps, ops::Activations, ops::ReductionParts>;
 
-using ArrayOps = List<IndexingOps, JoiningOps, Scans, Products, TriangleOps, FactoringOps, NormalizingOps, Losses,
-                      MovingOps, SegmentOps, Recurrences>;
+using ArrayOps = List<IndexingOps, JoiningOps, Scans, Products, TriangleOps, FactoringOps,
+                      NormalizingOps, Losses, MovingOps, SegmentOps, Recurrences>;
 
 /// Calls `f(op)` for each op of a list and of the lists within it.
 template <class Op, class F>

@@ -58,12 +58,12 @@ public:
             } else if (const Place place = locate(i); is_first_write(place, size)) {
                 deferred |= std::uint32_t{1} << i;
             } else {
-                targets[i] = open<T, Device>(place);
+                open<T, Device>(place, -1, targets[i]);
             }
         }
         for (; deferred != 0; deferred &= deferred - 1) {
             const auto i = static_cast<std::size_t>(std::countr_zero(deferred));
-            targets[i] = open<T, Device>(locate(i), size);
+            open<T, Device>(locate(i), size, targets[i]);
         }
     }
 
@@ -203,7 +203,15 @@ private:
 
     /// A target at a place. If the caller will write `size` elements, it may be left unset.
     template <class T, class Device>
-    [[gnu::noinline]] Target<T> open(const Place& place, Index size = -1) {
+    Target<T> open(const Place& place, Index size = -1) {
+        Target<T> target;
+        open<T, Device>(place, size, target);
+        return target;
+    }
+
+    /// The same in place, since a wide copy of what narrow stores have just written would stall.
+    template <class T, class Device>
+    [[gnu::noinline]] void open(const Place& place, Index size, Target<T>& target) {
         const bool unset = size >= 0 && is_first_write(place, size);
         Gradient& buffer = buffer_of(place);
         if (!buffer.array || !buffer.array->writable()) {
@@ -218,8 +226,8 @@ private:
         if (!std::exchange(buffer.set, true) && !unset) {
             fill_on<Device>(data, buffer.array->size(), T{0});
         }
-        return {data + place.offset, place.layout != nullptr ? place.layout : &buffer.array->layout,
-                unset};
+        target = {data + place.offset,
+                  place.layout != nullptr ? place.layout : &buffer.array->layout, unset};
     }
 
     /// A private buffer that `settle` adds into the real one.

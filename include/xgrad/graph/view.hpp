@@ -49,7 +49,9 @@ Handle view_of(const char* op, std::span<const Index> arguments, Handle&& base, 
             static_cast<View&>(*view.node).buffered = true;
         }
     }
-    trace_unary(op, arguments, input, use_of(view));
+    if (tracer() != nullptr || input.value->traced) [[unlikely]] {
+        trace_unary(op, arguments, input, use_of(view));
+    }
     return view;
 }
 

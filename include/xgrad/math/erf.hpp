@@ -57,8 +57,16 @@ template <Floating T>
     if constexpr (sizeof(T) == 4) {
         // From 1, the logarithm of erfc is a polynomial.
         const Pack<T> a = select(abs(x) > 4, 4, abs(x));
-        const Exponential<T> tail(polynomial(a - 1, {-1.8496058399157782, -2.638953472846454, -0.843204155080985, -0.041311334666674825, 0.009732538008525199, -0.0018094488437878013, 0.00022403048981273858, -1.3272361811238555e-05}));
-        const Pack<T> near = fma(a, polynomial(a * a, {0.12837916584835093, -0.37612626666720334, 0.11283594715160218, -0.026854212010626412, 0.005189087423433974, -0.000801686428716587, 7.875875062685488e-05}), a);
+        const Exponential<T> tail(
+            polynomial(a - 1, {-1.8496058399157782, -2.638953472846454, -0.843204155080985,
+                               -0.041311334666674825, 0.009732538008525199, -0.0018094488437878013,
+                               0.00022403048981273858, -1.3272361811238555e-05}));
+        const Pack<T> near =
+            fma(a,
+                polynomial(a * a, {0.12837916584835093, -0.37612626666720334, 0.11283594715160218,
+                                   -0.026854212010626412, 0.005189087423433974,
+                                   -0.000801686428716587, 7.875875062685488e-05}),
+                a);
         return flip_sign(select(a >= 1, fma(-1 - tail.rest, tail.scale(), 1), near), x);
     } else {  // xsimd's is tens of ulp off
         const Pack<T> tail = erfc_tail(select(abs(x) > 6, 6, abs(x)));
@@ -81,7 +89,11 @@ inline std::array<Pack<float>, 2> normal_distribution(Pack<float> x) {
     const Exponential<float> e(-0.5 * a * a);
     const Pack<float> bell = select(vanishes, 0, fma(e.rest, e.scale(), e.scale()));
     const Pack<float> t = 3 / (3 + a);
-    const Pack<float> tail = bell * t * polynomial(t, {0.1329425384547456, 0.13380380281675472, 0.1106574561312446, 0.12728171008206082, -0.07173462916857917, 0.24698178058884868, -0.2969426874596315, 0.14253191830401132, -0.0255218918963008});
+    const Pack<float> tail =
+        bell * t *
+        polynomial(t, {0.1329425384547456, 0.13380380281675472, 0.1106574561312446,
+                       0.12728171008206082, -0.07173462916857917, 0.24698178058884868,
+                       -0.2969426874596315, 0.14253191830401132, -0.0255218918963008});
     return {select(x > 0, 1 - tail, tail), std::numbers::inv_sqrtpi / std::numbers::sqrt2 * bell};
 }
 

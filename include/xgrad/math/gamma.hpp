@@ -52,23 +52,29 @@ T digamma(T x) {
     return static_cast<T>(digamma_formula<double>(x));
 }
 
-/// Hurwitz's ζ(s, x) = Σ 1/(x + k)ˢ over k ≥ 0, for x ≥ 0, by the Euler-Maclaurin formula.
+/// The Euler-Maclaurin formula for the terms of ζ(s, x) from x ≥ 20 + s on, over x¹⁻ˢ.
+template <class N>
+N zeta_tail(double s, N inverse) {
+    N series = 0.5 * inverse + 1 / (s - 1);
+    N factor = s / 2 * inverse * inverse;  // s·(s + 1)···(s + 2k - 2) / (2k)! / x²ᵏ
+    double k = 1;
+    for (const double bernoulli :
+         {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6}) {
+        series += bernoulli * factor;
+        factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2)) * inverse * inverse;
+        k += 1;
+    }
+    return series;
+}
+
+/// Hurwitz's ζ(s, x) = Σ 1/(x + k)ˢ over k ≥ 0, for x ≥ 0.
 inline double hurwitz_zeta(double s, double x) {
     double sum = 0;
     while (x < 20 + s) {
         sum += std::pow(x, -s);
         x += 1;
     }
-    double series = 0.5 / x + 1 / (s - 1);
-    double factor = s / (x * x) / 2;  // s·(s + 1)···(s + 2k - 2) / (2k)! / x²ᵏ
-    double k = 1;
-    for (const double bernoulli :
-         {1.0 / 6, -1.0 / 30, 1.0 / 42, -1.0 / 30, 5.0 / 66, -691.0 / 2730, 7.0 / 6}) {
-        series += bernoulli * factor;
-        factor *= (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * x * x);
-        k += 1;
-    }
-    return sum + series * std::pow(x, 1 - s);
+    return sum + zeta_tail(s, 1 / x) * std::pow(x, 1 - s);
 }
 
 /// The nth derivative of ψ, for n ≥ 1: (-1)ⁿ⁺¹·n!·ζ(n + 1, x).
@@ -83,14 +89,9 @@ inline double polygamma(double n, double x) {
     return sign * std::tgamma(n + 1) * zeta;
 }
 
-template <Floating T>
-[[gnu::noinline, gnu::const]] Pack<T> polygamma(Pack<T> n, Pack<T> x) {
-    return per_lane([](T a, T b) { return static_cast<T>(polygamma(a, b)); }, n, x);
-}
-
 /// `y` where x is positive and finite, and `plain` of x in the other lanes.
-template <Floating T>
-Pack<T> unless_positive(T (*plain)(T), Pack<T> x, Pack<T> y) {
+template <Floating T, class F>
+Pack<T> unless_positive(F plain, Pack<T> x, Pack<T> y) {
     constexpr T largest = std::numeric_limits<T>::max();
     if (any(!(x > 0 && x <= largest))) [[unlikely]] {
         return per_lane([&](T a, T known) { return a > 0 && a <= largest ? known : plain(a); }, x,
@@ -125,7 +126,8 @@ template <Floating T>
         constexpr double constant = 0.41893853320467274;  // (log 2π - 1)/2
         const Pack<T> stirling = fma(x - 0.5, logarithm - 1, fma(quotient, rest, constant));
         const Pack<T> small = fma(u * (u - 1), quotient, select(x < 1, -logarithm, 0));
-        return unless_positive<T>(log_gamma, x, select(large, stirling, small));
+        return unless_positive<T>([](T a) { return log_gamma(a); }, x,
+                                  select(large, stirling, small));
     }
 }
 
@@ -154,7 +156,37 @@ template <Floating T>
                             -0.004166217650696842, 0.007519088230747095, -0.017711160415846534});
             y = select(x >= 8, log(abs(x)) - inverse * fma(inverse, rest, 0.5), y);
         }
-        return unless_positive<T>(digamma, x, y);
+        return unless_positive<T>([](T a) { return digamma(a); }, x, y);
+    }
+}
+
+/// The order n is the same in all lanes: it counts the derivatives that have been taken.
+template <Floating T>
+[[gnu::noinline, gnu::const]] Pack<T> polygamma(Pack<T> n, Pack<T> x) {
+    const auto order = static_cast<int>(n.raw()[0]);
+    if constexpr (sizeof(T) == 4) {
+        return in_double([order](auto a) { return polygamma<double>(order, a); }, x);
+    } else {
+        const auto power = [order](Pack<T> inverse) {
+            Pack<T> product = inverse;
+            for (int i = 1; i < order; ++i) {
+                product *= inverse;
+            }
+            return product;
+        };
+        Pack<T> sum = 0;
+        Pack<T> at = select(x > 0, x, 100);
+        for (auto near = at < 21 + order; any(near); near = at < 21 + order) {
+            const Pack<T> inverse = 1 / at;
+            sum += select(near, power(inverse) * inverse, 0);
+            at = select(near, at + 1, at);
+        }
+        double factor = 1;
+        for (int i = 2; i <= order; ++i) {
+            factor *= -i;
+        }
+        return unless_positive<T>([order](T a) { return polygamma(order, a); }, x,
+                                  factor * (sum + zeta_tail(order + 1, 1 / at) * power(1 / at)));
     }
 }
 

@@ -250,7 +250,8 @@ public:
         if (const T* const old = c.input(0).data(); old != out.data()) {
             const Index rest = first + length;
             copy_rows<T, Device>({old, stride}, {out.data(), stride}, rows, first);
-            copy_rows<T, Device>({old + rest, stride}, {out.data() + rest, stride}, rows, stride - rest);
+            copy_rows<T, Device>({old + rest, stride}, {out.data() + rest, stride}, rows,
+                                 stride - rest);
         }
         copy_rows<T, Device>({values, length}, {out.data() + first, stride}, rows, length);
     }

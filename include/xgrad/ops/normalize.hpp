@@ -1,4 +1,5 @@
-// The ops that normalise the last axis. On the GPU they are made of statements.
+// The ops that normalise the last axis. Their kernels are for the CPU. A file may bring them to
+// the GPU, where they run as statements.
 #pragma once
 
 #include <xgrad/backend/cpu/normalize.hpp>
@@ -31,7 +32,8 @@ protected:
     }
 
     static V input(const Forward<T, Device>& c, std::size_t i) {
-        return wrap<V>({borrowed_array(dense_layout(c.input_shape(i)), c.input(i).data(), dtype_of<T>)});
+        return wrap<V>(
+            {borrowed_array(dense_layout(c.input_shape(i)), c.input(i).data(), dtype_of<T>)});
     }
 
     static void write(const V& y, const Forward<T, Device>& c) {
@@ -80,8 +82,9 @@ public:
     void vjp(const Vjp<T, Device>& c) const override {
         const V y = c.output();
         const V g = c.output_grad();
-        c.add_to_grad(0, formula([](auto p, auto slope, auto mean) { return chained(p, slope - mean); },
-                                 y, g, this->of_rows(this->times(g, y), sum_reducer<T>)));
+        c.add_to_grad(
+            0, formula([](auto p, auto slope, auto mean) { return chained(p, slope - mean); }, y, g,
+                       this->of_rows(this->times(g, y), sum_reducer<T>)));
     }
 
     void backward(const Backward<T, Device>& c) const override {
@@ -89,7 +92,8 @@ public:
             Op<T, Device>::backward(c);
         } else {
             const auto [dx, blank] = c.blank_grad({}, 0);
-            this->kernels(c).softmax_back(c.output().data(), c.output_grad().data(), dx.data(), blank);
+            this->kernels(c).softmax_back(c.output().data(), c.output_grad().data(), dx.data(),
+                                          blank);
         }
     }
 };
@@ -117,9 +121,10 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         if constexpr (IsCuda<Device>) {
             const Override<Tracer*> untraced(this_thread().tracer, nullptr);
-            this->write(formula([](auto n, auto weight, auto bias) { return n * weight + bias; },
-                                normal(this->input(c, 0)).first, this->input(c, 1), this->input(c, 2)),
-                        c);
+            this->write(
+                formula([](auto n, auto weight, auto bias) { return n * weight + bias; },
+                        normal(this->input(c, 0)).first, this->input(c, 1), this->input(c, 2)),
+                c);
         } else {
             const Index rows = size_of(c.input_shape(0)) / std::max<Index>(c.input_shape(0)[-1], 1);
             this->kernels(c).layer_norm(c.input(0).data(), c.input(1).data(), c.input(2).data(),
@@ -137,7 +142,8 @@ public:
                 return chained(u - level - chained(normal, along), factor);
             };
             const V u = this->times(g, c.input(1));
-            c.add_to_grad(0, formula(slope, u, this->mean(u), this->mean(this->times(u, n)), n, scale));
+            c.add_to_grad(
+                0, formula(slope, u, this->mean(u), this->mean(this->times(u, n)), n, scale));
         }
         if (c.needs(1)) {
             c.add_to_grad(1, reduced_to(this->times(g, n), c.input_shape(1)));
@@ -151,11 +157,13 @@ public:
         if constexpr (IsCuda<Device>) {
             Op<T, Device>::backward(c);
         } else {
-            const auto sink = [&](std::size_t i) { return c.needs(i) ? c.input_grad(i).data() : nullptr; };
+            const auto sink = [&](std::size_t i) {
+                return c.needs(i) ? c.input_grad(i).data() : nullptr;
+            };
             const bool blank = c.needs(0) && c.blank_grad({}, 0).second;
-            this->kernels(c).layer_norm_back(c.input(0).data(), c.input(1).data(), c.saved(0).data(),
-                                             c.output_grad().data(), sink(0), blank,
-                                             {sink(1), sink(2)});
+            this->kernels(c).layer_norm_back(c.input(0).data(), c.input(1).data(),
+                                             c.saved(0).data(), c.output_grad().data(), sink(0),
+                                             blank, {sink(1), sink(2)});
         }
     }
 

@@ -44,7 +44,8 @@ Index tile_length(const Pass<T>& pass) {
     Index row = max_elements;
     bool is_sliced = false;
     const auto consider = [&](const Layout* layout) {
-        if (layout == nullptr || layout->size == 1 || (layout->dense && layout->size == pass.size)) {
+        if (layout == nullptr || layout->size == 1 ||
+            (layout->dense && layout->size == pass.size)) {
             return;
         }
         const Walk walk(*layout, *pass.shape);
@@ -87,7 +88,9 @@ template <class T>
 [[gnu::noinline]] void run_steps(const Pass<T>& pass, Index length, Index first, Index last) {
     Arena arena;
     const Loops<T>& loops = *pass.loops;
-    const Tiling tiling{*pass.shape, pass.size, length, round_up_to_packs<T>(length), arena, last - first == pass.size};
+    const Tiling tiling{*pass.shape, pass.size,
+                        length,      round_up_to_packs<T>(length),
+                        arena,       last - first == pass.size};
     const bool backward = !pass.gradients.empty();
     const std::size_t adjoint = pass.operands.size();
     std::array<const T*, max_pass_operands> inputs;  // the operands, then the adjoint
@@ -102,7 +105,8 @@ template <class T>
             readers.add(i, pass.operands[i], tiling, false);
         }
         if (backward && (loops.variables >> i & 1) != 0) {
-            writers.add(i, pass.gradients[i], tiling, fold_of<Adding, T>, is_staggered(pass.gradients, i));
+            writers.add(i, pass.gradients[i], tiling, fold_of<Adding, T>,
+                        is_staggered(pass.gradients, i));
         }
     }
     if (backward) {
@@ -129,9 +133,9 @@ template <class T>
             gradients[i] = writer.open(tile);
             blank |= std::uint64_t{writer.is_blank()} << i;
         }
-        T* value = pass.result.data == nullptr ? nullptr
-                   : reduced || !tile.lies_within(begin, writable)  ? values.data()
-                                               : pass.result.data + begin;
+        T* value = pass.result.data == nullptr                     ? nullptr
+                   : reduced || !tile.lies_within(begin, writable) ? values.data()
+                                                                   : pass.result.data + begin;
         if (backward) {
             loops.backward(loops, inputs.data(), gradients.data(), blank, inputs[adjoint], value,
                            tile.padded);

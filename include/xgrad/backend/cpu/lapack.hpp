@@ -211,15 +211,13 @@ bool is_singular(const Dense<T>& a, Solver solve) {
     Dense<T> rows(n, 1);
     Dense<T> cols(n, 1);
     for (Index j = 0; j < n; ++j) {
-        fold_row(a.data() + j * n, n, rows.data(), 1, [](auto element, T* most) {
-            Plainly<Maximising>{}(math::abs(element), most);
-        });
+        fold_row(a.data() + j * n, n, rows.data(), 1,
+                 [](auto element, T* most) { Plainly<Maximising>{}(math::abs(element), most); });
     }
     for (Index j = 0; j < n; ++j) {
         Dense<T> shares = rows;
-        fold_row(a.data() + j * n, n, shares.data(), 1, []<class N>(N element, T* at) {
-            (math::abs(element) / N::load(at)).store(at);
-        });
+        fold_row(a.data() + j * n, n, shares.data(), 1,
+                 []<class N>(N element, T* at) { (math::abs(element) / N::load(at)).store(at); });
         cols(j) = fold_run<Maximising>(shares.data(), n).lanes;
     }
     Dense<T> v = Dense<T>::tabulate(

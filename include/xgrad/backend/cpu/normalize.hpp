@@ -56,7 +56,8 @@ public:
             const auto count = static_cast<T>(length_);
             for (Index row = first, at = first * length_; row < end; ++row, at += length_) {
                 const T mean =
-                    sum([&](Index i, const auto& lanes) { return load(lanes, x + at + i); }) / count;
+                    sum([&](Index i, const auto& lanes) { return load(lanes, x + at + i); }) /
+                    count;
                 const T squares = sum([&](Index i, const auto& lanes) {
                     const P centred = load(lanes, x + at + i) - mean;
                     return centred * centred;
@@ -96,12 +97,14 @@ public:
                     return chained(load(lanes, g + at + i), load(lanes, weight + i));
                 };
                 const T level = sum(weighted) / count;
-                const T slope = sum([&](Index i, const auto& lanes) {
-                    const P term = chained(load(lanes, g + at + i), normal(i, lanes));
-                    add(AllLanes{}, term, own + i, starts);
-                    add(AllLanes{}, load(lanes, g + at + i), own + room + i, starts);
-                    return chained(term, load(lanes, weight + i));
-                }) / count;
+                const T slope =
+                    sum([&](Index i, const auto& lanes) {
+                        const P term = chained(load(lanes, g + at + i), normal(i, lanes));
+                        add(AllLanes{}, term, own + i, starts);
+                        add(AllLanes{}, load(lanes, g + at + i), own + room + i, starts);
+                        return chained(term, load(lanes, weight + i));
+                    }) /
+                    count;
                 if (dx != nullptr) {
                     each([&](Index i, const auto& lanes) {
                         const P rest = weighted(i, lanes) - level;
@@ -109,8 +112,8 @@ public:
                             dx + at + i, blank);
                     });
                 }
-                for (Index i = 0; (row + 1 == end || (row + 1 - first) % block == 0) && i < 2 * room;
-                     ++i) {
+                for (Index i = 0;
+                     (row + 1 == end || (row + 1 - first) % block == 0) && i < 2 * room; ++i) {
                     totals.data()[share * 2 * room + i] += own[i];
                 }
             }
@@ -139,8 +142,9 @@ private:
     template <class F>
     void for_each_share(F f) const {
         const Index each = even_part(rows_, shares_, 1);
-        run_shares(shares_,
-                   [&](Index share) { f(share, share * each, std::min(rows_, (share + 1) * each)); });
+        run_shares(shares_, [&](Index share) {
+            f(share, share * each, std::min(rows_, (share + 1) * each));
+        });
     }
 
     /// Calls `f(i, lanes)` for each pack of a row.

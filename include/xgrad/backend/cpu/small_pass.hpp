@@ -83,8 +83,7 @@ private:
         for (std::size_t i = 0; i < count; ++i) {
             const Source<T>& operand = pass_.operands[i];
             inputs[i] = (loops.numbers >> i & 1) != 0 ? operand.data : input(operand, 1);
-            sinks[i] =
-                backward && (loops.variables >> i & 1) != 0 ? sink(i) : nullptr;
+            sinks[i] = backward && (loops.variables >> i & 1) != 0 ? sink(i) : nullptr;
         }
         const T* const adjoint = backward ? input(pass_.adjoint, 0) : nullptr;
         const bool in_place = pass_.fold == nullptr && size_ == length_;
@@ -109,7 +108,8 @@ private:
             }
             std::array<T, P::width> seed;
             if (backward) {
-                select(FirstLanes<T>(whole - last).mask(), 0, P::load(adjoint + last)).store(seed.data());
+                select(FirstLanes<T>(whole - last).mask(), 0, P::load(adjoint + last))
+                    .store(seed.data());
             }
             run(from.data(), to.data(), seed.data(), tail.data(), P::width);
         }

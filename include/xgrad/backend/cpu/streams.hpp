@@ -36,8 +36,8 @@ struct Tiling {
     const Shape& shape;
     Index size;
     Index length;
-    Index room;    // the length in whole packs
-    Arena& arena;  // for whatever its streams stage
+    Index room;         // the length in whole packs
+    Arena& arena;       // for whatever its streams stage
     bool alone = true;  // no other thread writes to the outputs
 
     bool covered_by(const Layout& layout) const { return layout.dense && layout.size == size; }
