@@ -51,6 +51,21 @@ TEST_CASE("cuda: training, saved and resumed, matches the CPU's") {
     CHECK(difference(trained<Sgd, xg::Cuda>(sgd), trained<Sgd, xg::Cpu>(sgd), 1e-5, 1) == "");
 }
 
+TEST_CASE("cuda: a file from the CPU normalises rows on the GPU") {
+    const xg::nn::LayerNorm<float> layer(5);
+    const auto f =
+        xg::trace_function<float>([&](const xg::Var<float>& x) { return xg::softmax(layer(x), 1); },
+                                  layer.parameters(), xg::Input{"x", {xg::dynamic, 5}});
+    const auto loaded = xg::Function<float, xg::Cuda>::load(f.to_bytes());
+    const xg::Var<float> x(wave<float>(1, {3, 5}));
+    const xg::Var<float, xg::Cuda> there(x.value().to<xg::Cuda>());
+    const xg::Tensor<float> seed = wave<float>(2, {3, 5});
+    CHECK(xg::allclose(xg::backward(loaded(there), seed.to<xg::Cuda>()), xg::backward(f(x), seed),
+                       1e-5, 1e-6));
+    CHECK(xg::allclose(there.grad(), x.grad(), 1e-4, 1e-6));
+    CHECK(xg::allclose(loaded.parameters()[0].grad(), f.parameters()[0].grad(), 1e-4, 1e-6));
+}
+
 TEST_CASE("cuda: a Function traces, saves and loads on the GPU") {
     using Ids = Model<xg::Cuda>::Ids;
     const Model<xg::Cuda> model;

@@ -47,6 +47,49 @@ TEST_CASE("softmax") {
     });
     CHECK_VALUES(xg::softmax(vec<float>({3e8, -inf, 3e8}), -1), {0.5, 0, 0.5});
     CHECK_ERROR(IndexError, "softmax: axis 1", xg::softmax(vec({1}), 1));
+
+    // An infinite adjoint meets a weight of 0, and a row of NaNs an adjoint of 0.
+    const xg::Var<double> masked({2, 3}, {0, -inf, 0, -inf, -inf, -inf});
+    xg::backward(xg::softmax(masked, 1), xg::Tensor<double>({2, 3}, {4, inf, 0, 0, 0, 0}));
+    CHECK_VALUES(masked.grad(), {1, 0, -1, 0, 0, 0});
+}
+
+TEST_CASE("layer normalisation") {
+    const auto normalize = [](const auto& x) {
+        using T = typename std::remove_cvref_t<decltype(x[0])>::value_type;
+        return xg::apply(std::make_shared<xg::detail::NormalizeLayer<T, xg::Cpu>>(0.5), x[0], x[1],
+                         x[2]);
+    };
+    const auto reference = [](const Inputs& x) {
+        const auto mean = [](const Plain& of) {
+            return reduce(of, {std::ssize(of.shape) - 1}, true,
+                          [](const Values& v) { return total(v) / static_cast<double>(v.size()); });
+        };
+        const Plain centred = map({x[0], mean(x[0])}, [](const Values& v) { return v[0] - v[1]; });
+        const Plain squares = map({centred}, [](const Values& v) { return v[0] * v[0]; });
+        return map({centred, mean(squares), x[1], x[2]},
+                   [](const Values& v) { return v[0] / std::sqrt(v[1] + 0.5) * v[2] + v[3]; });
+    };
+    Cases cases{{{300, 2}, {2}, {2}}, {{0, 4}, {4}, {4}}, {{2, 3, 5}, {5}, {5}}};
+    for (const std::int64_t n : {1, 7, 16, 33, 1100}) {
+        cases.push_back({{2, n}, {n}, {n}});
+    }
+    const Domain smooth{.step = 0x1p-16};
+    expect_subject(subject_of_vars(3, normalize), reference, cases, {smooth, smooth, smooth});
+}
+
+TEST_CASE("rows are normalised alike on any number of threads, and long sums do not drift") {
+    const xg::nn::LayerNorm<float> layer(3);
+    const xg::Var<float> x(wave<float>(1, {200000, 3}));
+    const auto run = [&](int threads) {
+        const Threads guard(threads);
+        const xg::Var<float> y = layer(xg::softmax(x, 1));
+        const auto [dx, dbias] =
+            xg::grad(xg::sum(y * vec<float>({0.1, 0.2, 0.7})), x, layer.parameters()["bias"]);
+        CHECK_NEAR(dbias, 5e-6, {2e4, 4e4, 14e4});
+        return values_of(xg::concat({y.value(), dx}, 0));
+    };
+    CHECK(difference(run(3), run(1), 0) == "");
 }
 
 TEST_CASE("log_softmax") {

@@ -50,6 +50,16 @@ TEST_CASE("lgamma") {
                        },
                        elementwise_cases(1), {domain});
     }
+    // ψ′ and ψ″ at 1 and ½ are multiples of ζ(2) and ζ(3), and ψ′(-½) = ψ′(½) + 4.
+    constexpr double zeta2 = std::numbers::pi * std::numbers::pi / 6;
+    constexpr double zeta3 = 1.2020569031595942;
+    const xg::Var<double> at = leaf({1, 0.5, -0.5, 1e8});
+    const auto slope = [&](const xg::Var<double>& y) {
+        return std::get<0>(xg::grad(xg::create_graph, xg::sum(y), at));
+    };
+    const xg::Var<double> second = slope(slope(xg::lgamma(at)));
+    CHECK_NEAR(second, 1e-14, {zeta2, 3 * zeta2, 3 * zeta2 + 4, 1.000000005e-8});
+    CHECK_NEAR(slope(second), 1e-13, {-2 * zeta3, -14 * zeta3, 16 - 14 * zeta3, -1.00000001e-16});
     CHECK_VALUES(xg::lgamma(vec({1, -inf, -1e10, 0})), {0, inf, inf, inf});
 }
 

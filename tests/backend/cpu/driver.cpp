@@ -100,3 +100,70 @@ TEST_CASE("threads give the same results as one, and repeat bit for bit", "[slow
 #endif
     CHECK_ERROR(NumericError, "set_threads: needs at least 1, got 0", xg::set_threads(0));
 }
+
+TEMPLATE_TEST_CASE("statements on the rows of slices equal a plain loop", "", float, double) {
+    using V = xg::Var<TestType>;
+    for (const std::int64_t n : {5, 49, 101, 128, 255, 1027}) {
+        const std::int64_t m = 40000 / n;
+        // The last column is in no slice, and is what a loop would run on into.
+        std::vector<TestType> u = wave<TestType>(1, {m + 1, n + 2}).to_vector();
+        const auto at = [&](std::int64_t i, std::int64_t j) { return i * (n + 2) + j; };
+        for (std::int64_t i = 0; i <= m; ++i) {
+            u[at(i, n + 1)] = static_cast<TestType>(i % 2 == 0 ? qnan : inf);
+        }
+        const V grid({m + 1, n + 2}, u);
+        const V row(wave<TestType>(2, {n}));
+        const V column(wave<TestType>(3, {m, 1}));
+        const xg::Tensor<TestType> seed = wave<TestType>(4, {m, n});
+        Values y;
+        Values du(u.size());
+        Values drow(n);
+        Values dcolumn(m);
+        for (std::int64_t i = 0; i < m; ++i) {
+            for (std::int64_t j = 0; j < n; ++j) {
+                const double a = u[at(i, j)], b = u[at(i, j + 1)], c = u[at(m - i, j)];
+                const double r = row.value()(j), k = column.value()(i, 0), g = seed(i, j);
+                y.push_back(a * b * r + c * k);
+                du[at(i, j)] += g * b * r;
+                du[at(i, j + 1)] += g * a * r;
+                du[at(m - i, j)] += g * k;
+                drow[j] += g * a * b;
+                dcolumn[i] += g * c;
+            }
+        }
+        const auto part = [&](const V& of, int j) {
+            return xg::slice(xg::slice(of, 0, 0, m), 1, j, j + n);
+        };
+        const double tolerance = 100 * std::numeric_limits<TestType>::epsilon();
+        for (const int threads : {1, 3}) {
+            CAPTURE(n, threads);
+            const Threads guard(threads);
+            // The powers only make it worth sharing among threads.
+            const auto one = xg::pow(xg::pow(xg::ones<TestType>({m, n}), 0.5), 0.5);
+            const V result =
+                part(grid, 0) * part(grid, 1) * row * one + part(xg::flip(grid, 0), 0) * column;
+            const auto [a, b, c] = xg::vjp(result, seed, grid, row, column);
+            CHECK(difference(values_of(result), y, tolerance, 1) == "");
+            CHECK(difference(values_of(a), du, tolerance, 1) == "");
+            CHECK(difference(values_of(b), drow, tolerance, 30) == "");
+            CHECK(difference(values_of(c), dcolumn, tolerance, 30) == "");
+        }
+    }
+}
+
+TEMPLATE_TEST_CASE("short axes fold as a plain loop does", "", float, double) {
+    const auto most = [](const Values& v) { return *std::ranges::max_element(v); };
+    for (const std::int64_t n : {1, 2, 3, 4, 7, 8, 9, 16, 17, 40}) {
+        for (const Dims& shape : {Dims{301, n}, Dims{67, 10, n}, Dims{3, 600, n}}) {
+            const xg::Tensor<TestType> x = wave<TestType>(1, shape);
+            for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+                CAPTURE(shape, axis);
+                const Plain plain{shape, values_of(x)};
+                CHECK_VALUES(xg::max(x, axis), (reduce(plain, {axis}, false, most).values));
+                CHECK(difference(values_of(xg::sum(x, axis)),
+                                 reduce(plain, {axis}, false, total).values,
+                                 100 * std::numeric_limits<TestType>::epsilon(), 1) == "");
+            }
+        }
+    }
+}
