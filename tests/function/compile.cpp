@@ -165,6 +165,38 @@ TEST_CASE("compiled functions equal their source") {
     CHECK(by_spans(c, vec<float>({1, 2})) == Values{18, 6, 6});
 }
 
+TEST_CASE("a compiled gradient is right wherever its buffer lies beside the scalars'") {
+    for (int steps = 0; steps < 9; ++steps) {
+        CAPTURE(steps);
+        check_compiled(
+            [&](const V& x) {
+                V factor = x[0] * x[1];
+                for (int i = 0; i < steps; ++i) {
+                    factor = factor * x[1];
+                }
+                const V squashed = xg::tanh(x);
+                return xg::sum(factor * squashed) + xg::sum(squashed * factor * squashed);
+            },
+            {40});
+    }
+}
+
+TEST_CASE("compiling a loop of updates keeps no copy of each version") {
+    constexpr int steps = 2000;
+    const auto path = [](const V& x) {
+        V y = xg::constant(xg::zeros<double>({steps, 4}));
+        for (int i = 1; i < steps; ++i) {
+            const V next = xg::tanh(y[i - 1] * 0.5 + x);
+            y = xg::with_slice(std::move(y), 0, i, i + 1, next);
+        }
+        return xg::mean(y);
+    };
+    xg::reset_peak_memory();
+    const std::size_t before = xg::memory_stats().live_bytes;
+    check_compiled(path, {4});
+    CHECK(xg::memory_stats().peak_bytes - before < std::size_t{steps} * steps * 32 / 8);
+}
+
 TEST_CASE("a compiled float gradient keeps its accuracy over many terms") {
     const auto c = xg::compile(
         [](const xg::Var<float>& x) {

@@ -33,8 +33,10 @@ struct Array : Counted {
 
     bool is_borrowed() const { return residence == Residence::borrowed; }
 
-    /// Whether a write can be seen by nobody else.
-    bool writable() const { return unique() && owner == nullptr && !is_borrowed(); }
+    /// Whether a write can be seen by nobody else, but for that many `others`.
+    bool writable(int others = 0) const {
+        return owners() == 1 + others && owner == nullptr && !is_borrowed();
+    }
 
     /// Follows the header of device memory, so that other programs need not link its library.
     using Release = void (*)(void*) noexcept;

@@ -28,7 +28,7 @@ public:
     ~Recorder() {
         --process().tracers;
         for (const Handle& value : values_) {
-            if (value.value->traced) {
+            if (value.value && value.value->traced) {
                 value.value->traced = false;
             }
         }
@@ -140,7 +140,10 @@ private:
     }
 
     void define(const Handle& value) {
-        numbers_[value.value.get()] = values_.size();
+        const auto [number, is_new] = numbers_.emplace(value.value.get(), values_.size());
+        if (!is_new) {  // an update has taken the array over
+            values_[std::exchange(number->second, values_.size())].value = {};
+        }
         values_.push_back(value);
         value.value->traced = true;
     }

@@ -81,9 +81,12 @@ private:
     PoolVector<Layout> outputs_;
 };
 
+/// `watchers` of the first input hold it only to know it again, and do not mind if it is written
+/// to.
 template <class T, class Device>
 [[gnu::noinline]] void run_untraced(std::shared_ptr<const Op<T, Device>> op,
-                                    std::span<Handle> inputs, std::span<Handle> outputs) {
+                                    std::span<Handle> inputs, std::span<Handle> outputs,
+                                    int watchers = 0) {
     if (op == nullptr) {
         fail<GraphError>({"apply: the op is null"});
     }
@@ -95,7 +98,7 @@ template <class T, class Device>
         call.shapes.push_back(input.value->shape());
     }
     const bool updates = is_update(*call.op);
-    const bool in_place = updates && inputs[0].value->writable() && !modes().detecting;
+    const bool in_place = updates && inputs[0].value->writable(watchers) && !modes().detecting;
     for (const Handle& input : inputs) {
         const Layout& layout = input.value->layout;
         const bool as_is = layout.dense ||
@@ -150,7 +153,9 @@ template <class T, class Device>
         return;
     }
     const PoolVector<Handle> before(inputs.begin(), inputs.end());
-    run_untraced<T, Device>(op, inputs, outputs);
+    // `before` and the tracer, or else a loop of updates would keep a copy for each step.
+    run_untraced<T, Device>(op, inputs, outputs,
+                            !inputs.empty() && inputs[0].value->traced ? 2 : 0);
     graph_tracer().op(IsCuda<Device>, std::move(op), before, outputs);
 }
 

@@ -76,7 +76,8 @@ bool is_staggered(std::span<const Target<T>> gradients, std::size_t i) {
     };
     for (std::size_t j = 0; j < i; ++j) {
         if (const std::intptr_t distance = std::abs(address(i) - address(j));
-            distance < std::intptr_t{sizeof(Pack<T>)}) {
+            distance < std::intptr_t{sizeof(Pack<T>)} && gradients[j].data != nullptr &&
+            gradients[j].layout->size > 1) {
             return distance > 0;
         }
     }

@@ -61,7 +61,7 @@ private:
                               !is_staggered(pass_.gradients, i);
         blank_ |= std::uint64_t{!in_place || target.unset} << i;
         if (target.unset && !in_place) {
-            FirstLanes<T>(size_).store(0, target.data);
+            fill(target.data, size_, T{0});
         }
         return in_place ? target.data : arena_.take<T>(length_);
     }
