@@ -24,6 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
 ODD_SIZES = ["chain:349525x3", "gru:50x24x40x100"]
 THREADED = ["chain", "mlp", "gru", "gru_large", "ragged"]
+FLAGGED = [name for name in AGAINST_PYTHON if name not in ("kmeans", "gru_large", "ragged")]
 SECTIONS = ["machine", "peers", "threads", "growth", "cliffs", "flags", "tapes", "compiling"]
 # The programs of cliffs.cpp, with the smaller size and how much their work grows at ten times that.
 CLIFFS = {
@@ -217,7 +218,7 @@ class Comparison:
         paths = {"native": self.bench} | {key: path for key, path in paths.items() if path.exists()}
 
         def rows() -> Iterator[Row]:
-            for name in ("chain", "logsumexp", "rosenbrock", "mlp", "gru_small", "gru"):
+            for name in FLAGGED:
                 arguments = AGAINST_PYTHON[name].program, AGAINST_PYTHON[name].sizes
                 field = {key: program(path, *arguments, 1) for key, path in paths.items()}
                 native, *others = hold(field, min(3, self.options.rounds)).values()

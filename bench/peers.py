@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from workloads import PROGRAMS
 
 Sizes = tuple[int, ...]

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_solve
 from jax.scipy.special import gammaln
+
 from peers import Problem, Sizes, fill
 
 

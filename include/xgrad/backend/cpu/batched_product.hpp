@@ -77,7 +77,7 @@ private:
         return (m.rows - 1) * m.row_stride + (m.cols - 1) * m.col_stride + 1;
     }
 
-    static Matrix<const P> in_lanes(const Matrix<const T>& m, const Lanes& lanes) {
+    static Matrix<const P> in_lanes(const Matrix<const T>& m, Lanes& lanes) {
         return {lanes.data(), m.rows, m.cols, m.row_stride, m.col_stride};
     }
 
