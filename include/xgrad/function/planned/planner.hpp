@@ -290,7 +290,7 @@ private:
     void clear(std::uint32_t gradient, Blank blank) {
         const auto bytes = static_cast<std::size_t>(buffers_[gradient].bytes());
         add_backward([at = pin({gradient}, now()), bytes, blank](const Workspace& space) {
-            if (blank.in(space)) {
+            if (blank.in(space) && bytes > 0) {
                 std::memset(space.table[at], 0, bytes);
             }
         });
