@@ -19,15 +19,17 @@ public:
     /// Has `add(index, row)` add `values`, which hold a row for each of the indices.
     template <class Add>
     void run(const T* values, Add add) {
+        const Index length = length_;
+        const bool has_busy = !busy_.empty();
         for (const Index index : indices_) {
-            double* const sums = busy_.empty() ? nullptr : sums_of(index);
+            double* const sums = has_busy ? sums_of(index) : nullptr;
             if (sums == nullptr) {
                 add(index, values);
             }
-            for (Index i = 0; sums != nullptr && i < length_; ++i) {
+            for (Index i = 0; sums != nullptr && i < length; ++i) {
                 sums[i] += static_cast<double>(values[i]);
             }
-            values += length_;
+            values += length;
         }
         double* sum = sums_.data();
         for (const Busy& row : busy_) {
@@ -119,13 +121,19 @@ public:
         }
     }
 
-    void copy(const T* table, T* to) const {
+    [[gnu::noinline, gnu::flatten]] void copy(const T* table, T* to) const {
         for_each_part([&](Index offset) {
+            // A store of a pack may alias anything, so what the loop reads is copied first.
+            const T* const first = table + offset;
+            const Index stride = stride_;
+            const Index length = row_.size;
+            const bool dense = row_.dense;
+            T* next = std::exchange(to, to + std::ssize(indices_) * length);
             for (const Index index : indices_) {
-                const T* const row = table + offset + index * stride_;
-                row_.dense ? copy_rows<T>({row, 0}, {to, 0}, 1, row_.size)
-                           : gather(row, walk_, 0, row_.size, to);
-                to += row_.size;
+                const T* const row = first + index * stride;
+                dense ? copy_rows<T>({row, 0}, {next, 0}, 1, length)
+                      : gather(row, walk_, 0, length, next);
+                next += length;
             }
         });
     }
@@ -143,12 +151,13 @@ public:
     [[gnu::noinline]] void add_to(T* table, const T* values) const {
         RowSums<T> sums(indices_, row_.size);
         for_each_part([&](Index offset) {
-            sums.run(values, [&](Index index, const T* from) {
-                T* const row = table + offset + index * stride_;
-                if (row_.dense) {
-                    add_rows<T>({from, 0}, {row, 0}, 1, row_.size);
+            sums.run(values, [this, first = table + offset, stride = stride_, length = row_.size,
+                              dense = row_.dense](Index index, const T* from) {
+                T* const row = first + index * stride;
+                if (dense) {
+                    add_rows<T>({from, 0}, {row, 0}, 1, length);
                 } else if constexpr (Floating<T>) {
-                    scatter<Adding>(from, walk_, 0, row_.size, row);
+                    scatter<Adding>(from, walk_, 0, length, row);
                 }
             });
             values += std::ssize(indices_) * row_.size;
