@@ -285,4 +285,46 @@ TEST_CASE("a plan's memory is that of the arrays which live at once") {
     CHECK(xg::memory_stats().peak_bytes - before < 6 * bytes);
 }
 
+TEST_CASE("a statement keeps only the values that its gradients read") {
+    const std::int64_t n = 3000;
+    const xg::Tensor<double> t = wave(1, {n});
+    const auto horner = [&](const V& c) {
+        V p = c[0] + xg::zeros<double>({n});
+        for (std::int64_t k = 1; k < c.shape(0); ++k) {
+            p = p * t + c[k];
+        }
+        return V(xg::sum(xg::square(p + xg::sin(p) - p / 2)));
+    };
+    const xg::Tensor<double> start = wave(2, {40});
+    const std::size_t before = xg::memory_stats().live_bytes;
+    {
+        const V loss = horner(V(start));
+        CHECK(xg::memory_stats().live_bytes - before < 4 * n * sizeof(double));
+    }
+
+    // With u = p/2 + sin p, the gradient is 2·u·u'·tᵏ, and its own is 2·(u'² + u·u'')·tᵏ·tʲ.
+    Values gradient(start.size());
+    Values row(start.size());
+    for (const double x : t.to_vector()) {
+        double p = 0;
+        for (const double c : start.to_vector()) {
+            p = p * x + c;
+        }
+        const double u = p / 2 + std::sin(p);
+        const double slope = 0.5 + std::cos(p);
+        for (std::size_t k = 0; k < row.size(); ++k) {
+            const double power = std::pow(x, static_cast<double>(row.size() - 1 - k));
+            gradient[k] += 2 * u * slope * power;
+            row[k] += 2 * (slope * slope - u * std::sin(p)) * power;
+        }
+    }
+    const xg::Tensor<double> last = xg::eye<double>(40)[-1];
+    const auto [value, first, second] = xg::value_grad_hvp(horner, start, last);
+    CHECK(difference(values_of(first), gradient, 1e-11, 1) == "");
+    CHECK(difference(values_of(second), row, 1e-11, 1) == "");
+    gradient.insert(gradient.begin(), value.item());
+    CHECK(difference(by_vars(horner, start), gradient, 1e-11, 1) == "");
+    CHECK(difference(by_spans(xg::compile(horner, start), start), gradient, 1e-11, 1) == "");
+}
+
 }  // namespace compiling

@@ -194,13 +194,26 @@ private:
         if (recorded) {
             result.node = record(result.value, defers, std::move(mapped));
             operands_.move_to(*result.node);
-            for (Slot& slot : result.node->inputs) {
-                if (slot.value != nullptr && is_part_of_version(*slot.value)) {
-                    Array::release(std::exchange(slot.value, clone<T, Device>(*slot.value).leak()));
-                }
-            }
+            trim(result.node->inputs, defers);
         }
         return result;
+    }
+
+    /// Lets go of the values that backward has no use for, such as both of `a + b`; it reads 0 in
+    /// their place. A small part of an array that is being updated is copied, to free the rest.
+    void trim(std::span<Slot> slots, bool deferred) const {
+        const bool computes_again = deferred || modes().detecting ||
+                                    (reduce_ != nullptr && reduce_->reducer->vjp != nullptr);
+        std::uint64_t read = IsCuda<Device> || size_ <= max_tile || computes_again
+                                 ? ~std::uint64_t{0}
+                                 : read_by_backward(kernels_->code(), variables_among(slots));
+        for (Slot& slot : slots) {
+            if ((std::exchange(read, read >> 1) & 1) == 0 && slot.value != nullptr) {
+                Array::release(std::exchange(slot.value, nullptr));
+            } else if (slot.value != nullptr && is_part_of_version(*slot.value)) {
+                Array::release(std::exchange(slot.value, clone<T, Device>(*slot.value).leak()));
+            }
+        }
     }
 
     /// Backward computes a sum's value in passing, which saves the forward pass.

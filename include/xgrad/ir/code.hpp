@@ -12,7 +12,7 @@ namespace xg::detail {
 /// it then derives is kept, so a training loop transforms each program once. Threads may share it.
 class Code {
 public:
-    enum class Use : std::uint8_t { program, forward, backward, partial, part };
+    enum class Use : std::uint8_t { program, forward, backward, reads, partial, part };
 
     struct Key {
         Use use;
@@ -105,6 +105,17 @@ private:
 
 /// Keeps alive whatever owns the code.
 using CodeRef = std::shared_ptr<const Code>;
+
+/// A bit for each operand whose value the gradients of some `variables` depend on.
+[[gnu::noinline]] inline std::uint64_t read_by_backward(const Code& f, std::uint64_t variables) {
+    return f.cached<std::uint64_t>({Code::Use::reads, variables}, [&] {
+        std::uint64_t bits = 0;
+        for (const Program::Instruction& step : vjp_program(f.program(), variables, false).code) {
+            bits |= step.operand >= 0 ? std::uint64_t{1} << step.operand : 0;
+        }
+        return bits;
+    });
+}
 
 /// As `partial_program`.
 [[gnu::noinline]] inline const OwnedCode& partial_of(const Code& f, std::uint64_t same) {

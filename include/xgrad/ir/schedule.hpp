@@ -36,6 +36,7 @@ public:
         std::uint32_t first_argument = 0;
         const OpInfo* op = nullptr;
         std::uint32_t added_to = Program::none;  // an output that it is added to afterwards
+        std::uint32_t loads = Program::none;     // a slot that the accumulator is loaded from first
     };
 
     std::vector<Step> steps;
@@ -102,9 +103,19 @@ private:
             return static_cast<std::uint32_t>(s.operands + s.outputs + s.literals.size());
         }
         std::uint32_t now() const { return static_cast<std::uint32_t>(s.steps.size()); }
+
+        static bool only_loads(const Step& step) {
+            return step.action == Action::load && step.prefetches == 0 && step.added_to == none;
+        }
+
         void emit(Action action, std::uint32_t slot = 0) {
             const bool is_first = slot < s.operands + s.outputs && !touched[slot];
-            s.steps.push_back({action, is_first ? std::uint64_t{1} << slot : 0, slot});
+            Step step{action, is_first ? std::uint64_t{1} << slot : 0, slot};
+            if (!s.steps.empty() && only_loads(s.steps.back())) {  // one step costs less than two
+                step.loads = s.steps.back().slot;
+                s.steps.pop_back();
+            }
+            s.steps.push_back(step);
             if (is_first) {
                 touched[slot] = true;
             }

@@ -237,17 +237,6 @@ private:
                 std::move(layouts)};
     }
 
-    /// A bit for each operand whose value some gradient depends on.
-    std::uint32_t read_by_backward() const {
-        std::uint32_t bits = 0;
-        for (std::uint32_t left = variables(); left != 0; left &= left - 1) {
-            for (const std::uint32_t origin : partial_of(*code_, left & -left).origins) {
-                bits |= 1U << origin;
-            }
-        }
-        return bits;
-    }
-
     /// The gradient of each element of the loop.
     Region adjoint() const {
         Planner& planner = *planner_;
@@ -265,7 +254,8 @@ private:
         return shares;
     }
 
-    /// Where a statement is `late`, the operands that its gradients do not read may not exist yet.
+    /// The operands that no gradient reads are not kept. If the statement is `late`, they may not
+    /// even exist yet.
     void add_backward(bool fuses, bool late) const {
         Planner& planner = *planner_;
         const Region seed = adjoint();
@@ -281,7 +271,10 @@ private:
             }
         }
         const Region unused = planner.gradient(dtype_of<T>, {});
-        const std::uint32_t read = late ? read_by_backward() : ~std::uint32_t{0};
+        const bool computes_again = fuses || (reduce_ && reduce_->reducer->vjp != nullptr);
+        const std::uint64_t read = late || (size_ > max_tile && !computes_again)
+                                       ? read_by_backward(*code_, variables())
+                                       : ~std::uint64_t{0};
         const Planner::Time now = planner.now();
         const Pin first = planner.pin((read & 1) != 0 ? x_[0].value : unused, now);
         for (std::size_t i = 1; i < x_.size(); ++i) {
@@ -303,7 +296,7 @@ private:
             });
             return;
         }
-        if (fuses || (reduce_ && reduce_->reducer->vjp != nullptr)) {
+        if (computes_again) {
             planner.pin(y_.value, fuses ? time_ : now);
         }
         PlannedPass<T> planned = pass();
@@ -311,8 +304,9 @@ private:
             planned.loops.recalls = true;
             planned.operands.push_back(y_.value.layout);
         }
-        for (const Planned& x : x_) {
-            planned.gradients.push_back(x.gradient.layout);
+        for (std::size_t i = 0; i < x_.size(); ++i) {
+            planned.operands[i] = (read >> i & 1) != 0 ? planned.operands[i] : unused.layout;
+            planned.gradients.push_back(x_[i].gradient.layout);
         }
         planned.blanks = std::move(blanks);
         planned.wanted = variables();
