@@ -13,6 +13,8 @@ dependencies:
   - xsimd >=8,<15
   - openblas
   - nlohmann_json
+  - libboost-headers
+  - sundials
   - zlib
   - catch2
   - benchmark

@@ -23,6 +23,12 @@ xgrad_unity(xgrad_bench)
 set_source_files_properties(statements.cpp programs.cpp gru.cpp PROPERTIES UNITY_GROUP training)
 set_source_files_properties(fit.cpp cliffs.cpp loaded.cpp PROPERTIES UNITY_GROUP others)
 
+if(TARGET xgrad::prob AND TARGET xgrad::sundials)
+    target_sources(xgrad_bench PRIVATE statistics.cpp)
+    set_source_files_properties(statistics.cpp PROPERTIES UNITY_GROUP others)
+    target_link_libraries(xgrad_bench PRIVATE xgrad::prob xgrad::sundials)
+endif()
+
 # What the flags are worth. The last -march or -O counts.
 set(sse2_flags -march=x86-64)
 set(avx2_flags -march=x86-64-v3)

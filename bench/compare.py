@@ -9,6 +9,7 @@ import math
 import os
 import platform
 import re
+import statistics
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from importlib.metadata import version
@@ -18,14 +19,15 @@ import chart
 import compile_time
 import contest
 from contest import Contestant, Sample, hold, program
-from workloads import AGAINST_CPP, AGAINST_PYTHON, NAMES, PROGRAMS, Workload, least_work
+from workloads import AGAINST_CPP, AGAINST_PYTHON, NAMES, POSTERIORS, PROGRAMS, Workload, least_work
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
 ODD_SIZES = ["chain:349525x3", "gru:50x24x40x100"]
 THREADED = ["chain", "mlp", "gru", "gru_large", "ragged"]
 FLAGGED = [name for name in AGAINST_PYTHON if name not in ("kmeans", "gru_large", "ragged")]
-SECTIONS = ["machine", "peers", "threads", "growth", "cliffs", "flags", "tapes", "compiling"]
+SECTIONS = ["machine", "peers", "statistics", "threads", "growth", "cliffs", "flags", "tapes"]
+SECTIONS += ["compiling"]
 # The programs of cliffs.cpp, with the smaller size and how much their work grows at ten times that.
 CLIFFS = {
     "transposed_elements": ("a loop over `transpose(x)[1][i]`", 6400, 10),
@@ -143,6 +145,30 @@ class Comparison:
         rows.append(["compiler", f"{compiler}, `-O2 -march=native -fopenmp`"])
         rows.append(["peers", f"JAX {version('jax')}, PyTorch {version('torch')}"])
         return table(["measured on", ""], rows)
+
+    def statistics(self) -> str:
+        """Empty without the data, and the table then stays as it is."""
+        data = Path(os.environ.get("XGRAD_DATA_DIR", "")) / "posteriors"
+        if not data.is_dir():
+            print("skipping Stan: XGRAD_DATA_DIR must name a folder with posteriors/\n")
+            return ""
+        import stan_peer
+
+        def rows() -> Iterator[Row]:
+            ratios = []
+            for name, what in POSTERIORS.items():
+                places = self.bench, ROOT / "build/stan", data
+                us, stan_us, rate, stan_rate = stan_peer.compare(name, *places, self.options.rounds)
+                ratios.append((stan_us / us, rate / stan_rate))
+                self.bars.append((f"{name} (Stan)", stan_us / us))
+                gradient = [duration(us), duration(stan_us), against(stan_us / us, 1.5)]
+                sampling = [f"{rate:,.0f}", f"{stan_rate:,.0f}", against(rate / stan_rate, None)]
+                yield [f"`{name}`", what, *gradient, *sampling]
+            first, second = map(statistics.geometric_mean, zip(*ratios, strict=True))
+            yield ["geometric mean", "", "", "", against(first, 3), "", "", against(second, 1.5)]
+
+        header = ["model", "written with", "a gradient", "Stan's", "ratio"]
+        return table([*header, "effective draws a second", "Stan's", "ratio"], rows())
 
     def threads(self) -> str:
         cores = os.cpu_count() if not contest.CORES else len(contest.CORES)
@@ -293,8 +319,9 @@ def main() -> None:
         return
     for name in options.only or SECTIONS:
         measure: Callable[[], str] = getattr(comparison, name)
-        write_section(ROOT / "docs/performance.md", name, measure())
-    if comparison.bars:
+        if content := measure():
+            write_section(ROOT / "docs/performance.md", name, content)
+    if "peers" in (options.only or SECTIONS):
         title = "The fastest peer's time over xgrad's, on one core"
         (ROOT / "docs/speed.svg").write_text(chart.chart(title, comparison.bars))
 

@@ -7,3 +7,4 @@ dependencies:
   - pytorch-cpu
   - jaxlib=*=cpu*
   - jax
+  - arviz

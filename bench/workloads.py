@@ -77,10 +77,27 @@ AGAINST_CPP: dict[str, tuple[str, str, str, float | None]] = {
         None,
     ),
     "ode": ("the Jacobian of 1000 RK4 steps", "Ceres's Jet", "ode_jet", None),
+    "robertson": (
+        "Robertson's stiff kinetics, by 3 rates",
+        "the solve alone",
+        "robertson_solve",
+        None,
+    ),
+    "neural_ode": ("a neural ODE of 1003 parameters", "the solve alone", "neural_ode_solve", None),
     "sparse": ("an Adam step on 512 rows of [1,000,000, 64]", "xgrad, dense", "dense", None),
     "hvp": ("a Hessian product of `logistic`", "xgrad's gradient", "logistic", None),
     "loaded_chain": ("`chain`, saved and loaded", "xgrad, compiled", "chain", None),
     "loaded_mlp": ("`mlp`, saved and loaded", "xgrad, compiled", "mlp", None),
+}
+
+# Those of posteriors.hpp and stan/, and what each is written with.
+POSTERIORS = {
+    "eight_schools": "`Real`",
+    "garch": "`compile`, `linear_scan`",
+    "hmm": "`Real`",
+    "lynx_hare": "`compile`, `odeint`",
+    "gp_poisson": "`compile`, `cholesky`",
+    "mixture": "`compile`",
 }
 
 NAMES = [*AGAINST_PYTHON, *PROGRAMS, "epoch", *AGAINST_CPP]

@@ -179,6 +179,9 @@ private:
         const Program program = lowered();
         for (std::size_t at = 0; at < program.code.size(); ++at) {
             const Program::Instruction& step = program.code[at];
+            if (step.op != nullptr && step.op->source.empty()) {
+                fail<DeviceError>({step.op->name, ": has no CUDA kernel; it runs on the CPU"});
+            }
             std::string text = step.op != nullptr  ? std::string(step.op->source)
                                : step.operand >= 0 ? input(step.operand)
                                                    : literal(step.number);

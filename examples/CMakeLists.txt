@@ -15,6 +15,10 @@ function(example_with_data name file output)
 endfunction()
 example_with_data(speaker_id japanese_vowels.safetensors "test accuracy: (9[5-9]|100)")
 example_with_data(pedal ts9_pedal.safetensors "1000 frames")
+if(TARGET xgrad::prob)
+    example_with_data(lynx_hare posteriors/lynx_hare.safetensors "hare births +0[.]5[0-9].*0 divergences")
+    target_link_libraries(lynx_hare PRIVATE xgrad::prob)
+endif()
 
 # Each of these checks its own result.
 function(checked_example name source)

@@ -52,6 +52,27 @@ test_group(files function/compile function/format function/function function/reg
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
            support/expect_op_test support/files support/plain)
 
+# These compile hundreds of statements and run few, so they are not optimised. They link last.
+if(NOT XGRAD_QUICK_TESTS)
+    add_library(science_tests OBJECT ops/decompositions.cpp ops/parts.cpp ode/equations.cpp)
+    xgrad_own_target(science_tests)
+    xgrad_unity(science_tests)
+    target_compile_options(science_tests PRIVATE -O0)
+    set(libraries xgrad::runtime $<TARGET_NAME_IF_EXISTS:xgrad::sundials>)
+    if(TARGET xgrad::prob)
+        list(APPEND libraries xgrad::prob)
+        target_sources(science_tests PRIVATE prob/densities.cpp prob/multivariate.cpp prob/nuts.cpp)
+        target_sources(xgrad_tests PRIVATE prob/posteriors.cpp)
+    else()
+        message(WARNING "Skipping the tests of <xgrad/prob.hpp>: they need Boost.Math (libboost-dev)")
+    endif()
+    get_target_property(sources science_tests SOURCES)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP science)
+    target_link_libraries(science_tests PRIVATE test_main ${libraries})
+    target_link_libraries(xgrad_tests PRIVATE ${libraries} $<TARGET_OBJECTS:science_tests>)
+    add_dependencies(xgrad_tests science_tests)
+endif()
+
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
     test_group(training examples/dataset)

@@ -175,8 +175,9 @@ TEST_CASE("a matrix that an op cannot take") {
     CHECK_ERROR(NumericError, "negative", xg::logdet(swap));
     CHECK_ERROR(NumericError, "not positive definite", xg::cholesky(swap + 0.5));
     CHECK_ERROR(NumericError, "NaN", xg::cholesky(swap * qnan));
-    CHECK_ERROR(ShapeError, "inv: a must be [n, n], got [2, 3]", xg::inv(xg::ones<double>({2, 3})));
-    CHECK_ERROR(ShapeError, "cholesky_solve: b must be [2] or [2, k], got [3]",
+    CHECK_ERROR(ShapeError, "inv: a must be [..., n, n], got [2, 3]",
+                xg::inv(xg::ones<double>({2, 3})));
+    CHECK_ERROR(ShapeError, "cholesky_solve: b must be [2] or [..., 2, k], got [3]",
                 xg::cholesky_solve(swap, vec({1, 2, 3})));
     CHECK_ERROR(ShapeError, "trace: a must be", xg::trace(vec({1})));
 }

@@ -59,6 +59,9 @@ foreach(page ${pages})
                        DEPENDS ${PROJECT_SOURCE_DIR}/${page} extract_code.cmake)
     xgrad_program(${name} ${name}.cpp)
     target_compile_options(${name} PRIVATE -O0)  # quicker to build, and tests debug builds
+    if(name MATCHES "docs_(probability|equations)")
+        target_link_libraries(${name} PRIVATE xgrad::prob xgrad::sundials)
+    endif()
     if(name STREQUAL docs_parallel)
         target_link_libraries(${name} PRIVATE xgrad::mpi)  # and tests/mpi runs it
     else()

@@ -1,6 +1,6 @@
 # Fails unless every C++ block in docs/examples/ stands in the examples, which are compiled and run.
 cmake_minimum_required(VERSION 3.22)
-file(GLOB sources ${ROOT}/examples/fitting/*)
+file(GLOB sources ${ROOT}/examples/fitting/* ${ROOT}/examples/lynx_hare/*)
 set(code "")
 foreach(source ${sources})
     file(READ ${source} text)

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 file(READ ${INCLUDE_DIR}/xgrad/function/catalogue.hpp catalogue)
 file(GLOB headers ${INCLUDE_DIR}/xgrad/*/*.hpp)
-set(never_traced Chain Digamma Polygamma Logistic PlacedSum KernelVjp RowCode)
+set(never_traced Polygamma PlacedSum KernelVjp Cofactors Ndtri Odeint Root RowCode)
 set(count 0)
 foreach(header ${headers})
     file(READ ${header} text)

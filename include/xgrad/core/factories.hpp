@@ -37,6 +37,51 @@ auto filled_like(std::string_view op, const A& like, int value) {
     return Access::make<Tensor<T, Device>>(std::move(array));
 }
 
+/// Floats stay floats, other reals become doubles, and integers Indices.
+template <class V>
+using ElementFor = std::conditional_t<std::integral<V>, std::int64_t,
+                                      std::conditional_t<std::same_as<V, float>, float, double>>;
+
+/// A number of a list in which integers and reals are mixed.
+struct Mixed {
+    double value;
+
+    Mixed(Arithmetic auto number) : value(static_cast<double>(number)) {}
+};
+
+/// The numbers of nested lists, and their shape.
+template <class T>
+struct NestedLists {
+    Shape shape;
+    std::vector<T> values;
+
+    template <class List>
+    void add(const List& list, std::size_t axis = 0) {
+        if (axis == shape.rank()) {
+            shape.push_back(std::ssize(list));
+        } else if (shape[axis] != std::ssize(list)) {
+            fail<ShapeError>({"tensor: the lists along axis ", axis, " must be of one length, got ",
+                              shape[axis], " and ", list.size()});
+        }
+        for (const auto& item : list) {
+            if constexpr (Arithmetic<typename List::value_type>) {
+                values.push_back(convert<T>(item));
+            } else if constexpr (std::same_as<typename List::value_type, Mixed>) {
+                values.push_back(item.value);
+            } else {
+                add(item, axis + 1);
+            }
+        }
+    }
+};
+
+template <class V, class List>
+Tensor<ElementFor<V>> listed(const List& list) {
+    NestedLists<ElementFor<V>> listing;
+    listing.add(list);
+    return {listing.shape, listing.values};
+}
+
 template <Element T>
 Tensor<T> borrow_layout(const T* data, const Layout& layout) {
     if (data == nullptr && layout.size > 0) {
@@ -50,6 +95,50 @@ Tensor<T> borrow_layout(const T* data, const Layout& layout) {
 }}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {
+
+/// A Tensor of a list of numbers, of floats or doubles as they are. Integers give Indices.
+template <detail::Arithmetic V>
+auto tensor(std::initializer_list<V> values) {
+    return detail::listed<V>(values);
+}
+
+template <detail::Arithmetic V>
+auto tensor(const std::vector<V>& values) {
+    return detail::listed<V>(values);
+}
+
+template <detail::Arithmetic V, std::size_t count>
+auto tensor(const std::array<V, count>& values) {
+    return detail::listed<V>(values);
+}
+
+/// Integers among reals, as in `{1, 2.5}`, give doubles.
+template <std::same_as<double> T = double>
+Tensor<T> tensor(std::initializer_list<detail::Mixed> values) {
+    return detail::listed<T>(values);
+}
+
+template <std::same_as<double> T = double>
+Tensor<T> tensor(std::initializer_list<std::initializer_list<detail::Mixed>> rows) {
+    return detail::listed<T>(rows);
+}
+
+/// The same from rows. `ShapeError` if they differ in length.
+template <detail::Arithmetic V>
+auto tensor(std::initializer_list<std::initializer_list<V>> rows) {
+    return detail::listed<V>(rows);
+}
+
+template <detail::Arithmetic V>
+auto tensor(const std::vector<std::vector<V>>& rows) {
+    return detail::listed<V>(rows);
+}
+
+/// The same from matrices.
+template <detail::Arithmetic V>
+auto tensor(std::initializer_list<std::initializer_list<std::initializer_list<V>>> matrices) {
+    return detail::listed<V>(matrices);
+}
 
 /// Every element is `value`. Like all factories, `ShapeError` for a negative or overflowing size.
 template <class T, class Device = Cpu>

@@ -49,6 +49,7 @@ struct ThreadState {
     std::uint64_t oldest_target = 0;  // the lowest scope that a derivative was lately taken by
     TapeCursor tape;
     LaneState lanes;
+    bool is_one_of_many = false;  // xgrad has started it for a task, so its loops start no threads
 };
 
 /// OpenMP's threads do not survive a fork, and it would wait for them forever.

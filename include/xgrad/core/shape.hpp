@@ -215,6 +215,11 @@ inline Shape splice(const Shape& shape, std::size_t first, std::size_t last,
     return result;
 }
 
+/// The leading axes of an array whose last `core` axes form a matrix or a vector.
+inline Shape batch_of(const Shape& shape, std::size_t core) {
+    return splice(shape, shape.rank() - std::min(core, shape.rank()), shape.rank());
+}
+
 /// A row-major array seen as `[outer, extent, inner]` around one axis.
 struct AxisSplit {
     Index outer = 1;

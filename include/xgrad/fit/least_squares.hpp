@@ -36,4 +36,10 @@ LeastSquaresResult<T> least_squares(F&& residuals, const A& x0,
                                     options);
 }
 
+template <class F, detail::Floating T = double>
+LeastSquaresResult<T> least_squares(F&& residuals, const std::vector<T>& x0,
+                                    const std::type_identity_t<FitOptions<T>>& options = {}) {
+    return xg::least_squares(std::forward<F>(residuals), tensor(x0), options);
+}
+
 }}  // namespace xg::XGRAD_ISA

@@ -20,4 +20,10 @@ FitResult<T> minimize(F&& f, const A& x0, const std::type_identity_t<FitOptions<
     return detail::find_minimum<T>(detail::objective_of<T>(f), detail::start_of(x0), options);
 }
 
+template <class F, detail::Floating T = double>
+FitResult<T> minimize(F&& f, const std::vector<T>& x0,
+                      const std::type_identity_t<FitOptions<T>>& options = {}) {
+    return xg::minimize(std::forward<F>(f), tensor(x0), options);
+}
+
 }}  // namespace xg::XGRAD_ISA

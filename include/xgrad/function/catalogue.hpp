@@ -3,6 +3,7 @@
 #pragma once
 
 #include <xgrad/function/registry.hpp>
+#include <xgrad/math/density_parts.hpp>
 #include <xgrad/nn/losses.hpp>
 #include <xgrad/ops/activation.hpp>
 #include <xgrad/ops/comparison.hpp>
@@ -23,9 +24,11 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 
 using ElementwiseOps =
     List<ops::Primitives, ops::ArithmeticOps, ops::Comparisons, ops::PiecewiseOps,
-         ops::ExponentialOps, ops::Activations, ops::ReductionParts>;
+         ops::ExponentialOps, ops::Activations, ops::ReductionParts, ops::CmathOps,
+         ops::SpecialFunctions, ops::DensityParts>;
 
-using ArrayOps = List<IndexingOps, JoiningOps, Scans, Products, TriangleOps, FactoringOps,
+using ArrayOps = List<IndexingOps, JoiningOps, ShiftingOps, Scans, Products, TriangleOps,
+                      FactoringOps, DeterminantOps, TieOps, Decompositions, MatrixFunctions,
                       NormalizingOps, Losses, MovingOps, SegmentOps, Recurrences>;
 
 /// Calls `f(op)` for each op of a list and of the lists within it.
@@ -46,6 +49,10 @@ const OpInfo* find_elementwise(std::string_view name) {
     for_each_op(ElementwiseOps{}, [&]<class Op>(Op /*op*/) {
         found = Op::name == name ? op_info<T, Op, arity_of<Op>()> : found;
     });
+    for (const OfferedOp* entry = OfferedOp::first(); entry != nullptr; entry = entry->next) {
+        const bool fits = entry->op->name == name && entry->op->in_double == (sizeof(T) == 8);
+        found = fits ? entry->op : found;
+    }
     return found;
 }
 

@@ -74,7 +74,7 @@ auto compile(F&& f, const A& x) {
 /// The same for a function of a vector.
 template <class F, detail::Floating T>
 Compiled<T> compile(F&& f, const std::vector<T>& x) {
-    return compile(std::forward<F>(f), Tensor<T>({x.size()}, x));
+    return compile(std::forward<F>(f), tensor(x));
 }
 
 }}  // namespace xg::XGRAD_ISA

@@ -58,7 +58,10 @@ Recipe<T> read_recipe(const State& state, const UserOps<Device>& user_ops) {
         } else if (token.starts_with(custom_prefix)) {
             op = find_custom<T>(user_ops.template on<T>().elementwise, token);
         } else if (op = find_elementwise<T>(token); op == nullptr) {
-            fail<FormatError>({"the op '", token, "' is unknown to xgrad " XGRAD_VERSION});
+            fail<FormatError>(
+                {"the op '", token,
+                 "' is unknown to xgrad " XGRAD_VERSION
+                 "; for one of <xgrad/prob.hpp>, call xg::prob::enable_loading<T>()"});
         }
         valid = valid && (op == nullptr || op->arity <= depth);
         depth += 1 - (op != nullptr ? op->arity : 0);

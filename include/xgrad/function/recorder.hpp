@@ -95,7 +95,14 @@ public:
         record(inputs, outputs, [&] {
             require_device(on_cuda);
             return with_type(outputs[0].value->dtype, [&]<class T>(T /*type*/) {
-                return op_step(std::static_pointer_cast<const Op<T, Device>>(op), outputs.size());
+                const auto typed = std::static_pointer_cast<const Op<T, Device>>(op);
+                const BuiltInOp<T, Device>* const own = as_built_in(*typed);
+                if (captures_ == Captures::are_refused && own != nullptr && own->holds_code()) {
+                    fail<GraphError>({own->name(),
+                                      " cannot be traced: a file cannot hold its code, "
+                                      "though compile can"});
+                }
+                return op_step(typed, outputs.size());
             });
         });
     }

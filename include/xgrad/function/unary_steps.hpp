@@ -4,8 +4,8 @@
 #include <xgrad/function/graph.hpp>
 #include <xgrad/function/planned/moves.hpp>
 #include <xgrad/ops/cast.hpp>
-#include <xgrad/ops/scan.hpp>
 #include <xgrad/ops/shape.hpp>
+#include <xgrad/ops/sort.hpp>
 #include <xgrad/seq/offsets.hpp>
 
 #include <functional>
@@ -89,11 +89,11 @@ public:
         for (const ViewKind& kind : view_kinds) {
             view_ = op_ == kind.op ? &kind : view_;
         }
-        if (view_ == nullptr && op_ != "argmax" && op_ != "seq.frame" && op_ != "cast" &&
+        if (view_ == nullptr && !ranks() && op_ != "seq.frame" && op_ != "cast" &&
             op_ != "detach" && !fills()) {
             fail<FormatError>({"the op '", op_, "' is unknown to xgrad " XGRAD_VERSION});
         }
-        const std::size_t count = view_ != nullptr ? view_->count : op_ == "argmax" ? 1 : 0;
+        const std::size_t count = view_ != nullptr ? view_->count : Ranking::argument_count(op_);
         if (count != ViewKind::any_count && count != arguments_.size()) {
             fail<FormatError>({op_, " takes ", count, " arguments, got ", arguments_});
         }
@@ -104,11 +104,11 @@ public:
             fail<ShapeError>({op_, ": takes one input and has one output"});
         }
         const auto& [dtype, shape] = inputs[0];
-        if (op_ == "argmax") {
+        if (ranks()) {
             if (dtype_ != Dtype::int64) {
-                fail<ShapeError>({"argmax: its output must be int64"});
+                fail<ShapeError>({op_, ": its output must be int64"});
             }
-            return argmax_shape(shape, arguments_[0]);
+            return Ranking(op_, arguments_, shape).shape();
         }
         if (op_ != "cast") {
             require_dtype(op_, 0, dtype_, dtype);
@@ -148,16 +148,15 @@ private:
                              [&]<class To>(To /*type*/) { return plan_cast<T, To>(planner, x); });
         }
         const Planned detached{x.dtype, x.value};
-        if (op_ == "argmax") {
-            const AxisSplit split(x.shape(), resolve_axis(op_, arguments_[0], x.shape().rank()));
-            return plan_move<T, Index>(
-                planner, made_dense<T>(planner, detached), shape,
-                [split](const T* from, Index* to) { find_maxima(from, split, to); });
+        if (ranks()) {
+            return plan_move<T, Index>(planner, made_dense<T>(planner, detached), shape,
+                                       Ranking(op_, arguments_, x.shape()));
         }
         return fills() ? planner.constant(filled<T, Cpu>(op_, shape, op_ == "ones_like" ? 1 : 0))
                        : detached;
     }
 
+    bool ranks() const { return Ranking::argument_count(op_) > 0; }
     bool fills() const { return op_ == "zeros_like" || op_ == "ones_like"; }
 
     template <class T>
@@ -182,8 +181,8 @@ private:
         }
         const auto value = wrap<Tensor<T, Device>>(std::move(x));
 
-        if (op_ == "argmax") {
-            return handle_of(positions_of_max(value, arguments_[0]));
+        if (ranks()) {
+            return handle_of(ranked(op_, value, arguments_));
         }
         return handle_of(fills() ? filled_like(op_, value, op_ == "ones_like" ? 1 : 0) : value);
     }

@@ -42,7 +42,7 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 }
 
 /// The function that applies a built-in op which has no CUDA kernel.
-template <template <class, class> class Kind, class... Settings>
+template <template <class, class> class Kind, std::size_t outputs = 1, class... Settings>
 auto cpu_op(Settings... settings) {
     return [=]<class... A>(A&&... inputs) {
         using C = Common<A...>;
@@ -50,14 +50,13 @@ auto cpu_op(Settings... settings) {
                       "Indices have no arithmetic: convert with xg::cast<T>(x)");
         if constexpr (IsCuda<typename C::Device>) {
             refuse_on_cuda(Kind<typename C::T, Cpu>(settings...).name());
-            return typename C::Result();
+            return std::conditional_t<outputs == 1, typename C::Result,
+                                      std::array<typename C::Result, outputs>>();
         } else {
-            return xg::apply(make_pooled<Kind<typename C::T, Cpu>>(settings...),
-                             std::forward<A>(inputs)...);
+            return xg::apply<outputs>(make_pooled<Kind<typename C::T, Cpu>>(settings...),
+                                      std::forward<A>(inputs)...);
         }
     };
 }
 
 }}  // namespace xg::detail::XGRAD_ISA
-
-// Those that factor a matrix throw `NumericError` if it holds a NaN or an infinity.

@@ -15,11 +15,13 @@ struct SavedOp {
 
     /// Whether this is `op`. `FormatError` if so, but with other inputs than `signature`, in which
     /// an x has the type of the outputs.
-    bool is(std::string_view op, std::string signature, std::size_t most_outputs = 1) const {
+    bool is(std::string_view op, std::string signature, std::size_t most_outputs = 1,
+            std::size_t least_outputs = 0) const {
         if (dtype == Dtype::int64) {
             std::replace(signature.begin(), signature.end(), 'x', 'i');
         }
-        if (name == op && (inputs != signature || outputs > most_outputs)) {
+        if (name == op &&
+            (inputs != signature || outputs > most_outputs || outputs < least_outputs)) {
             fail<FormatError>({op, " has the wrong number or types of inputs or outputs"});
         }
         return name == op;
@@ -47,6 +49,9 @@ public:
 
     /// Whether the first input and its gradient may come with any strides.
     virtual bool takes_strided(std::span<const Shape> /*inputs*/) const { return false; }
+
+    /// Whether it calls a user's code, which `compile` can keep and a file cannot.
+    virtual bool holds_code() const { return false; }
 
     /// Whether `forward` writes every element, so that its outputs need not start as zeros.
     virtual bool overwrites() const { return is_update(); }

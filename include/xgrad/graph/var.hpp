@@ -91,6 +91,23 @@ public:
                     [&](const detail::Layout& base) { return subscript_layout(base, index); })};
     }
 
+    /// One element as a Var of shape `[]`, by an index for every axis; negatives wrap. `IndexError`
+    /// otherwise.
+    template <detail::Whole... Position>
+    Var operator()(Position... position) const {
+        if (sizeof...(position) != this->rank()) {
+            detail::fail<IndexError>({"operator(): shape ", this->shape(), " needs ", this->rank(),
+                                      " indices, got ", sizeof...(position)});
+        }
+        [[maybe_unused]] std::size_t axis = 0;
+        ((detail::resolve_index("operator()", detail::Integer(position), axis, this->shape(axis)),
+          ++axis),
+         ...);
+        Var element = *this;
+        ((element = element[position]), ...);
+        return element;
+    }
+
     /// The Var itself, so that generic code can treat it as it would an expression.
     Var eval() const { return *this; }
 

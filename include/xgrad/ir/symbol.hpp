@@ -189,6 +189,24 @@ struct Describe<T, Op, std::index_sequence<i...>> {
     }();
 };
 
+/// An op that the catalogue lacks, since it needs a further dependency, and that files may name.
+struct OfferedOp {
+    const OpInfo* op;
+    const OfferedOp* next;
+
+    explicit OfferedOp(const OpInfo* info) noexcept
+        : op(info), next(std::exchange(first(), this)) {}
+
+    [[XGRAD_PER_MODULE]] static const OfferedOp*& first() noexcept {
+        static const OfferedOp* head = nullptr;
+        return head;
+    }
+};
+
+/// A program that mentions this can load the op.
+template <class T, class Op, std::size_t arity>
+[[XGRAD_PER_MODULE]] inline const OfferedOp offer{op_info<T, Op, arity>};
+
 /// The Program of a generic function of `count` numbers, such as `[](auto a) { return a * a; }`.
 template <class T, std::size_t count, class F>
 [[gnu::cold]] Program program_of(F f) {

@@ -68,14 +68,14 @@ public:
     }
 
     void backward(const Backward<T>& c) const override {
-        const Buffer<T> all(static_cast<Index>(count_));
-        tape_.backward(all.data(), count_, [&](T* adjoints) {
+        const Buffer<T> memory(static_cast<Index>(count_));
+        tape_.backward(memory.data(), inputs_ + 1, count_, [&](T* adjoints) {
             const T* seed = c.output_grad().data();
             for (const Real<T>& y : outputs_) {
                 Rule::seed(adjoints, y, *seed++);
             }
         });
-        add_into(c.input_grad(0), all.data() + 1);
+        add_into(c.input_grad(0), memory.data() + 1);
     }
 
     void jvp(const Jvp<T>& c) const override {

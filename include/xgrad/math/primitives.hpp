@@ -284,7 +284,8 @@ struct Polygamma {
             return ScalarRule<N>::template apply<Polygamma>(n, x);
         } else {
             using simd::polygamma;
-            return static_cast<N>(polygamma(n, x));
+            return on_values(
+                [](auto k, auto at) { return static_cast<decltype(at)>(polygamma(k, at)); }, n, x);
         }
     }
     static auto partials(auto /*y*/, auto n, auto x) {
@@ -364,9 +365,9 @@ struct LogicalNot : Test<LogicalNot> {
 };
 
 /// No file names those that only derivatives use.
-using Primitives =
-    List<Add, Subtract, Multiply, Divide, Negate, Square, Sqrt, Pow, Hypot, Exp, Expm1, Log, Log1p,
-         Sinh, Cosh, Tanh, Erf, Erfc, Lgamma, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Softplus, Abs,
-         Floor, Where, Less, LessEqual, Equal, LogicalAnd, LogicalOr, LogicalNot>;
+using Primitives = List<Add, Subtract, Multiply, Divide, Negate, Square, Sqrt, Pow, Hypot, Exp,
+                        Expm1, Log, Log1p, Sinh, Cosh, Tanh, Erf, Erfc, Lgamma, Digamma, Chain,
+                        Logistic, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Softplus, Abs, Floor,
+                        Where, Less, LessEqual, Equal, LogicalAnd, LogicalOr, LogicalNot>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA

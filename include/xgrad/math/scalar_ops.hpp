@@ -1,4 +1,5 @@
-// The functions of <cmath> that only scalar code has, as ops. On packs they call the C library.
+// The rest of <cmath> as ops, most of them for scalar code alone. On packs they call the C library,
+// unless they have a formula, as those that arrays have too do.
 #pragma once
 
 #include <xgrad/math/primitives.hpp>
@@ -14,6 +15,12 @@ struct FromLibrary {
             return ScalarRule<N>::template apply<Self>(x, more...);
         } else if constexpr (Floating<N>) {
             return Self::plain(x, more...);
+        } else if constexpr (requires { Self::formula(x); }) {
+            return Self::formula(x);
+        } else if constexpr (IsSymbol<N>) {
+            return N::template of<Self>(x, more...);
+        } else if constexpr (N::width == 1) {
+            return Self::plain(x.lanes, more.lanes...);
         } else {
             return per_lane([](auto... lanes) { return Self::plain(lanes...); }, x, more...);
         }
@@ -45,17 +52,41 @@ struct Log10 : FromLibrary<Log10> {
     static auto partials(auto /*y*/, auto x) { return std::tuple{std::numbers::log10e / x}; }
 };
 
+/// Beyond this, a square may overflow, and adding 1 changes nothing.
+inline constexpr double vast = 1e18;
+
 struct Asinh : FromLibrary<Asinh> {
+    static constexpr std::string_view name = "asinh";
+    static auto formula(auto x) {
+        const auto a = math::abs(x);
+        const auto excess = a + a * a / (1 + math::sqrt(1 + a * a));
+        const auto y = math::log1p(math::where(a > vast, a, excess)) +
+                       math::where(a > vast, std::numbers::ln2, 0);
+        return math::where(x < 0, -y, y);
+    }
     static auto plain(auto x) { return std::asinh(x); }
     static auto partials(auto /*y*/, auto x) { return std::tuple{1 / math::hypot(x, 1)}; }
 };
 
 struct Acosh : FromLibrary<Acosh> {
+    static constexpr std::string_view name = "acosh";
+    static auto formula(auto x) {
+        const auto excess = (x - 1) + math::sqrt(x - 1) * math::sqrt(x + 1);
+        return math::log1p(math::where(x > vast, x, excess)) +
+               math::where(x > vast, std::numbers::ln2, 0);
+    }
     static auto plain(auto x) { return std::acosh(x); }
-    static auto partials(auto /*y*/, auto x) { return std::tuple{math::rsqrt((x - 1) * (x + 1))}; }
+    static auto partials(auto /*y*/, auto x) {
+        return std::tuple{math::rsqrt(x - 1) * math::rsqrt(x + 1)};
+    }
 };
 
 struct Atanh : FromLibrary<Atanh> {
+    static constexpr std::string_view name = "atanh";
+    static auto formula(auto x) {
+        const auto a = math::abs(x);
+        return math::where(x < 0, -0.5, 0.5) * math::log1p(2 * a / (1 - a));
+    }
     static auto plain(auto x) { return std::atanh(x); }
     static auto partials(auto /*y*/, auto x) { return std::tuple{1 / ((1 - x) * (1 + x))}; }
 };
@@ -69,7 +100,17 @@ struct Round : FromLibrary<Round>, Stepwise {
     static auto plain(auto x) { return std::round(x); }
 };
 
+/// A half goes to the even neighbour. For arrays, as in NumPy, this is `round`.
 struct Nearbyint : FromLibrary<Nearbyint>, Stepwise {
+    static constexpr std::string_view name = "round";
+    static constexpr int cost = 6;
+    static auto formula(auto x) {
+        const auto a = math::abs(x);
+        const auto below = math::floor(a);
+        const auto is_odd = 2 * math::floor(below / 2) != below;
+        const auto y = below + math::where(a - below > 0.5 || (a - below == 0.5 && is_odd), 1, 0);
+        return math::where(x < 0, -y, y);
+    }
     static auto plain(auto x) { return std::nearbyint(x); }
 };
 
@@ -94,6 +135,8 @@ struct Unit : FromLibrary<Unit>, Stepwise {
 };
 
 struct Ceil : Stepwise {
+    static constexpr std::string_view name = "ceil";
+    static constexpr int cost = 2;
     static auto value(auto x) { return -math::floor(-x); }
 };
 
@@ -148,6 +191,8 @@ struct Larger : Choice<Larger> {
 };
 
 struct Smaller : Choice<Smaller> {
+    static constexpr std::string_view name = "smaller";
+    static constexpr int cost = 2;
     static auto takes_second(auto a, auto b) { return b < a; }
 };
 
@@ -158,5 +203,7 @@ struct Fmax : Choice<Fmax> {
 struct Fmin : Choice<Fmin> {
     static auto takes_second(auto a, auto b) { return b < a || math::isnan(a); }
 };
+
+using CmathOps = List<Asinh, Acosh, Atanh, Nearbyint, Ceil, Smaller>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA

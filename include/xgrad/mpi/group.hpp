@@ -91,10 +91,10 @@ public:
             fail<ShapeError>(
                 {op_, ": the ranks use ", total, " sparse rows, more than MPI can count"});
         }
-        PoolVector<Index> all(static_cast<std::size_t>(total));
-        check(MPI_Allgatherv(own.data(), counts[rank_], MPI_INT64_T, all.data(), counts.data(),
+        PoolVector<Index> gathered(static_cast<std::size_t>(total));
+        check(MPI_Allgatherv(own.data(), counts[rank_], MPI_INT64_T, gathered.data(), counts.data(),
                              starts.data(), MPI_INT64_T, comm_));
-        return all;
+        return gathered;
     }
 
 private:

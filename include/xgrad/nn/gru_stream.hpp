@@ -119,11 +119,11 @@ private:
         const auto values = [](const Var<T, Device>& leaf) { return leaf.value().to_vector(); };
         for (std::size_t i = 0; i < gru.size(); i += 4) {
             const std::vector<T> wx = values(gru[i]);
-            const auto all = detail::as_in_by_out(wx, gru[i].shape());
-            detail::StreamProduct<T> input(all.rows, at_.r, at_.previous, at_.size);
+            const auto joined = detail::as_in_by_out(wx, gru[i].shape());
+            detail::StreamProduct<T> input(joined.rows, at_.r, at_.previous, at_.size);
             for (detail::Index gate = 0; gate < 3; ++gate) {
                 input.weights.set(0, gate * at_.padded,
-                                  all.block(0, gate * at_.n, all.rows, at_.n));
+                                  joined.block(0, gate * at_.n, joined.rows, at_.n));
             }
             at_.add_biases(values(gru[i + 2]).data(), values(gru[i + 3]).data(), input.bias.data());
             layers_.push_back({std::move(input),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/graph/expression.hpp>
+#include <xgrad/math/scalar_ops.hpp>
 
 namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
@@ -95,6 +96,24 @@ auto tanh(A&& x) {
 
 template <class A>
     requires detail::Arguments<A>
+auto asinh(A&& x) {
+    return detail::elementwise<detail::ops::Asinh>(std::forward<A>(x));
+}
+
+template <class A>
+    requires detail::Arguments<A>
+auto acosh(A&& x) {
+    return detail::elementwise<detail::ops::Acosh>(std::forward<A>(x));
+}
+
+template <class A>
+    requires detail::Arguments<A>
+auto atanh(A&& x) {
+    return detail::elementwise<detail::ops::Atanh>(std::forward<A>(x));
+}
+
+template <class A>
+    requires detail::Arguments<A>
 auto erf(A&& x) {
     return detail::elementwise<detail::ops::Erf>(std::forward<A>(x));
 }
@@ -111,6 +130,13 @@ template <class A>
     requires detail::Arguments<A>
 auto lgamma(A&& x) {
     return detail::elementwise<detail::ops::Lgamma>(std::forward<A>(x));
+}
+
+/// The derivative of `lgamma`.
+template <class A>
+    requires detail::Arguments<A>
+auto digamma(A&& x) {
+    return detail::elementwise<detail::ops::Digamma>(std::forward<A>(x));
 }
 
 }}  // namespace xg::XGRAD_ISA

@@ -1,83 +1,56 @@
-// The array ops that factor a matrix.
+// The array ops that solve systems with a matrix, or find its Cholesky factor.
 #pragma once
 
-#include <xgrad/backend/cpu/lapack.hpp>
+#include <xgrad/backend/cpu/systems.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/triangle.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-/// A matrix, or a vector as one column.
-template <class T>
-Dense<T> dense_of(ArrayView<const T> array) {
-    const Index cols = array.rank() > 1 ? array.shape(1) : 1;
-    return Dense<T>::from_row_major(array.data(), array.shape(0), cols);
-}
-
-template <class T>
-void add_into(ArrayView<T> array, const Dense<T>& values, std::type_identity_t<T> factor = 1) {
-    values.transposed().add_to(array.data(), factor);
-}
-
 inline void require_square(std::string_view op, std::string_view name, const Shape& a) {
-    if (a.rank() != 2 || a[0] != a[1]) {
-        fail<ShapeError>({op, ": ", name, " must be [n, n], got ", a});
+    if (a.rank() < 2 || a[-2] != a[-1]) {
+        fail<ShapeError>({op, ": ", name, " must be [..., n, n], got ", a});
     }
 }
 
-inline void require_system(std::string_view op, std::string_view name, const Shape& a,
-                           const Shape& b) {
+/// The shape of the solution.
+inline Shape system_shape(std::string_view op, std::string_view name, const Shape& a,
+                          const Shape& b) {
     require_square(op, name, a);
-    if (b.rank() == 0 || b.rank() > 2 || b[0] != a[0]) {
-        fail<ShapeError>({op, ": b must be [", a[0], "] or [", a[0], ", k], got ", b});
+    if (b.rank() == 0 || b[b.rank() == 1 ? -1 : -2] != a[-1]) {
+        fail<ShapeError>({op, ": b must be [", a[-1], "] or [..., ", a[-1], ", k], got ", b,
+                          b.rank() > 1 && b[-1] == a[-1]
+                              ? "; for a batch of vectors, use expand_dims(b, -1)"
+                              : ""});
     }
+    return splice(b, 0, batch_of(b, 2).rank(),
+                  broadcast_shapes(op, batch_of(a, 2), batch_of(b, 2)));
 }
 
 template <class T>
-Dense<T> finite(std::string_view op, Dense<T> a) {
-    if (!a.is_finite()) {
-        fail<NumericError>({op, ": the matrix holds a NaN or an infinity"});
-    }
-    return a;
+MatrixBatch<T> matrices_of(std::string op, ArrayView<const T> a) {
+    return {std::move(op), a.data(), a.shape()};
 }
 
-/// The base of the ops that keep a factored matrix for their derivatives.
-template <class T, class Device>
-class FactoringOp : public BuiltInOp<T, Device> {
-public:
-    bool keeps_input(std::size_t i) const override { return i == 0; }
-
-protected:
-    /// Factors a matrix, unless it is a `triangle`. `NumericError` if it is singular.
-    Factored<T> factor(const Forward<T, Device>& c, const Dense<T>& a, char triangle = 0) const {
-        Factored<T> factors = triangle != 0 ? Factored<T>{triangle, a} : Factored<T>::lu(a);
-        const auto solve = [&](Dense<T> b, bool transposed) {
-            return factors.solve(std::move(b), transposed);
-        };
-        if (factors.has_zero_pivot() || (triangle == 0 && is_singular(a, solve))) {
-            fail<NumericError>({this->name(), ": the matrix is singular"});
-        }
-        const Index n = factors.matrix.rows();
-        std::copy_n(factors.matrix.data(), n * n, c.save({n, n}).data());
-        std::copy(factors.pivots.begin(), factors.pivots.end(),
-                  c.save({factors.pivots.size()}).data());
-        return factors;
+/// Calls `write` with an array of an input's shape to fill, which ends up in its gradient.
+template <class T, class Write>
+void write_grad(const Backward<T>& c, std::size_t i, Write write) {
+    const auto [gradient, blank] = c.blank_grad({}, i);
+    T* const terms = blank ? gradient.data() : c.scratch(gradient.shape()).data();
+    write(terms);
+    if (!blank) {
+        combine_into<Adding>(terms, std::ssize(gradient), gradient.data());
     }
-
-    static Factored<T> kept(const Backward<T, Device>& c, char triangle = 0) {
-        const ArrayView<const T> matrix = c.saved(0);
-        const ArrayView<const T> pivots = c.saved(1);
-        Factored<T> factors{triangle,
-                            {matrix.shape(0), matrix.shape(0)},
-                            {pivots.data(), pivots.data() + pivots.size()}};
-        std::copy_n(matrix.data(), matrix.size(), factors.matrix.data());
-        return factors;
-    }
-};
+}
 
 template <class T, class Device>
 Var<T, Device> lower_part(const Var<T, Device>& a, Index diagonal = 0) {
     return xg::apply(make_pooled<Tril<T, Device>>(diagonal), a);
+}
+
+template <class T, class Device>
+Var<T, Device> upper_part(const Var<T, Device>& a) {
+    return transposed(lower_part(transposed(a)));
 }
 
 struct SolveForm {
@@ -89,7 +62,7 @@ struct SolveForm {
 
 /// x = M⁻¹b, where M is a, or a triangle of a, or the transpose of that.
 template <class T, class Device>
-class Solve final : public FactoringOp<T, Device> {
+class Solve final : public BuiltInOp<T, Device> {
 public:
     explicit Solve(const SolveForm& form) : form_(form) {}
 
@@ -101,7 +74,9 @@ public:
                    ? State().set("lower", form_.lower).set("transpose", form_.transposed)
                    : State();
     }
+    bool keeps_input(std::size_t i) const override { return i == 0; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
+    bool overwrites() const override { return true; }
 
     static std::shared_ptr<Solve> load(const SavedOp& saved) {
         if (saved.is("solve_triangular", "xx")) {
@@ -114,59 +89,90 @@ public:
     }
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
-        require_system(name(), form_.triangular ? "l" : "a", inputs[0], inputs.back());
-        return inputs.back();
+        return system_shape(name(), form_.triangular ? "l" : "a", inputs[0], inputs.back());
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        const Factored<T> factors =
-            this->factor(c, finite(name(), system(dense_of(c.input(0)))), triangle());
-        add_into(c.output(), factors.solve(form_.inverts ? Dense<T>::identity(factors.matrix.rows())
-                                                         : dense_of(c.input(1))));
+        const std::size_t last = c.input_count() - 1;
+        const Shape loop = batch_of(c.output().shape(), core(c));
+        const MatrixBatch<T> a(name(), c.input(0).data(), c.input_shape(0), loop);
+        const MatrixBatch<T> b({}, c.input(last).data(), c.input_shape(last), loop, core(c));
+        Systems<T> systems(a, triangle());
+        systems.keep_in(
+            c.save({size_of(batch_of(c.input_shape(0), 2)), systems.kept_size()}).data());
+        systems.solve(form_.inverts ? nullptr : &b, form_.transposed, c.output().data());
     }
 
     // db = M⁻ᵀ·dx and dM = -db·xᵀ.
     void backward(const Backward<T, Device>& c) const override {
-        const Dense<T> db = this->kept(c, triangle()).solve(dense_of(c.output_grad()), true);
-        if (c.needs(0)) {
-            const Dense<T> dm = db * dense_of(c.output()).transposed();
-            add_into(c.input_grad(0), masked(form_.transposed ? dm.transposed() : dm), -1);
+        const Shape& shape = c.output().shape();
+        const Shape loop = batch_of(shape, core(c));
+        const MatrixBatch<T> a(name(), c.input(0).data(), c.input_shape(0), loop);
+        const MatrixBatch<T> dx({}, c.output_grad().data(), shape, loop, core(c));
+        const Layout layout = dense_layout(shape);
+        T* const db = c.scratch(shape).data();
+        Systems<T> systems(a, triangle());
+        systems.recall_from(c.saved(0).data());
+        systems.solve(&dx, !form_.transposed, db);
+        if (!form_.inverts && c.needs(1) && layout.size > 0) {
+            const Layout spread = broadcast_layout(dense_layout(c.input_shape(1)), shape);
+            accumulate(db, Target<T>{c.input_grad(1).data(), &spread, false});
         }
-        if (!form_.inverts && c.needs(1)) {
-            add_into(c.input_grad(1), db);
+        if (c.needs(0)) {
+            std::transform(db, db + layout.size, db, std::negate<>{});
+            const ArrayView<const T> minus_db(db, layout);
+            form_.transposed ? add_outer_products(c, c.output(), minus_db)
+                             : add_outer_products(c, minus_db, c.output());
         }
     }
 
     void vjp(const Vjp<T, Device>& c) const override {
         using V = Var<T, Device>;
+        const auto columns = [&](const V& x) { return core(c) == 1 ? xg::expand_dims(x, -1) : x; };
         const SolveForm reverse{false, form_.triangular, form_.lower, !form_.transposed};
-        const V db = form_.inverts
-                         ? xg::matmul(xg::transpose(c.output()), c.output_grad())
-                         : xg::apply(make_pooled<Solve>(reverse), c.input(0), c.output_grad());
+        const V db = form_.inverts ? xg::matmul(transposed(c.output()), c.output_grad())
+                                   : xg::apply(make_pooled<Solve>(reverse), c.input(0),
+                                               columns(c.output_grad()));
         if (!form_.inverts) {
-            c.add_to_grad(1, db);
+            c.add_to_grad(1, reduced_to(core(c) == 1 ? xg::squeeze(db, -1) : db, c.input_shape(1)));
         }
         if (c.needs(0)) {
-            const Shape columns{db.shape(0), db.rank() > 1 ? db.shape(1) : 1};
-            const V dm = xg::linear(xg::reshape(formula([](auto x) { return -x; }, db), columns),
-                                    xg::reshape(c.output(), columns));
-            const V da = form_.transposed ? xg::transpose(dm) : dm;
+            const V dm = reduced_to(
+                xg::matmul(formula([](auto x) { return -x; }, db), transposed(columns(c.output()))),
+                c.input_shape(0));
+            const V da = form_.transposed ? transposed(dm) : dm;
             c.add_to_grad(0, !form_.triangular ? da
                              : form_.lower     ? lower_part(da)
-                                               : xg::transpose(lower_part(xg::transpose(da))));
+                                               : upper_part(da));
         }
     }
 
 private:
-    char triangle() const {
-        return !form_.triangular ? 0 : form_.lower != form_.transposed ? 'L' : 'U';
+    char triangle() const { return !form_.triangular ? 0 : form_.lower ? 'L' : 'U'; }
+
+    /// The rank of one solution.
+    template <class Context>
+    static std::size_t core(const Context& c) {
+        return std::min<std::size_t>(c.input_shape(c.input_count() - 1).rank(), 2);
     }
 
-    Dense<T> masked(const Dense<T>& a) const {
-        return form_.triangular ? a.weighted(form_.lower, 1, !form_.lower) : a;
-    }
-    Dense<T> system(const Dense<T>& a) const {
-        return form_.transposed ? masked(a).transposed() : masked(a);
+    /// Adds p·qᵀ to the part of a's gradient that was read.
+    void add_outer_products(const Backward<T, Device>& c, ArrayView<const T> p,
+                            ArrayView<const T> q) const {
+        const ArrayView<T> gradient = c.input_grad(0);
+        const ArrayView<T> sums = form_.triangular ? c.scratch(gradient.shape()) : gradient;
+        fill(sums.data(), form_.triangular ? std::ssize(sums) : 0, T{0});
+        for_each_product(Matrices<T>(sums, true, true), Matrices<const T>(q, true, core(c) == 2),
+                         Matrices<const T>(p, true, core(c) == 2),
+                         [](auto to, auto right, auto left) {
+                             add_products<T, Device>(left, right.transposed(), to, {true});
+                         });
+        const Index n = gradient.shape(-1);
+        for (Index row = 0; form_.triangular && row * n < std::ssize(gradient); ++row) {
+            const Index first = row * n + (form_.lower ? 0 : row % n);
+            add_rows<T>({sums.data() + first, 0}, {gradient.data() + first, 0}, 1,
+                        form_.lower ? row % n + 1 : n - row % n);
+        }
     }
 
     SolveForm form_;
@@ -175,57 +181,16 @@ private:
 XGRAD_CLASS_COMPILED_ONCE(OPS, Solve)
 
 template <class T, class Device>
-class Logdet final : public FactoringOp<T, Device> {
-public:
-    std::string name() const override { return "logdet"; }
+Var<T, Device> inverse_of(const Var<T, Device>& a) {
+    return xg::apply(make_pooled<Solve<T, Device>>(SolveForm{.inverts = true}), a);
+}
 
-    static std::shared_ptr<Logdet> load(const SavedOp& saved) {
-        return saved.is("logdet", "x") ? std::make_shared<Logdet>() : nullptr;
-    }
-
-    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
-        require_square(name(), "a", inputs[0]);
-        return {};
-    }
-
-    void forward(const Forward<T, Device>& c) const override {
-        const auto factors = this->factor(c, finite(name(), dense_of(c.input(0))));
-        bool negative = false;
-        double sum = 0;
-        for (int i = 0; i < factors.matrix.rows(); ++i) {
-            negative = negative != ((factors.matrix(i, i) < 0) != (factors.pivots[i] != i + 1));
-            sum += std::log(std::abs(factors.matrix(i, i)));
-        }
-        if (negative) {
-            fail<NumericError>({"logdet: the determinant is negative"});
-        }
-        *c.output().data() = static_cast<T>(sum);
-    }
-
-    void backward(const Backward<T, Device>& c) const override {
-        add_into(c.input_grad(0),
-                 this->kept(c).solve(Dense<T>::identity(c.input_shape(0)[0]), true),
-                 *c.output_grad().data());
-    }
-
-    void vjp(const Vjp<T, Device>& c) const override {
-        const auto inverse =
-            xg::apply(make_pooled<Solve<T, Device>>(SolveForm{.inverts = true}), c.input(0));
-        c.add_to_grad(0, formula([](auto g, auto x) { return chained(g, x); }, c.output_grad(),
-                                 xg::transpose(inverse)));
-    }
-};
-
-XGRAD_CLASS_COMPILED_ONCE(OPS, Logdet)
-
-/// With Φ for the lower triangle with half the diagonal, the gradient is the
-/// symmetric part of S = L⁻ᵀ·Φ(Lᵀ·dL)·L⁻¹ (Murray, "Differentiation of the Cholesky
-/// decomposition").
 template <class T, class Device>
 class Cholesky final : public BuiltInOp<T, Device> {
 public:
     std::string name() const override { return "cholesky"; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
+    bool overwrites() const override { return true; }
 
     static std::shared_ptr<Cholesky> load(const SavedOp& saved) {
         return saved.is("cholesky", "x") ? std::make_shared<Cholesky>() : nullptr;
@@ -237,61 +202,32 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        const Dense<T> a = finite(name(), symmetric(dense_of(c.input(0))));
-        Factored<T> l{'L', a};
-        if (const int order = factor_cholesky(l.matrix); order != 0) {
-            fail<NumericError>(
-                {"cholesky: the matrix is not positive definite, from its leading minor of order ",
-                 order});
-        }
-        if (is_singular(a, [&](Dense<T> b, bool /*transposed*/) {
-                return l.solve(l.solve(std::move(b)), true);
-            })) {
-            fail<NumericError>(
-                {"cholesky: the matrix is not positive definite, but singular to rounding"});
-        }
-        add_into(c.output(), l.matrix.weighted(1, 1, 0));
+        cholesky_factors(matrices_of(name(), c.input(0)), c.output().data());
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        const Factored<T> l{'L', dense_of(c.output())};
-        add_into(c.input_grad(0),
-                 symmetric(between(l, phi(l.matrix.transposed() * lower_grad(c)))));
+        write_grad(c, 0, [&](T* to) {
+            cholesky_gradients(matrices_of({}, c.output()), matrices_of({}, c.output_grad()), to);
+        });
     }
 
+    // As `cholesky_gradients`.
     void vjp(const Vjp<T, Device>& c) const override {
         using V = Var<T, Device>;
         const auto mean = [](auto a, auto b) { return a / 2 + b / 2; };
         const auto solved = [&](const V& b) {  // (L⁻ᵀ·b)ᵀ
             const auto op = make_pooled<Solve<T, Device>>(SolveForm{false, true, true, true});
-            return xg::transpose(xg::apply(op, c.output(), b));
+            return transposed(xg::apply(op, c.output(), b));
         };
-        const V product = xg::matmul(xg::transpose(c.output()), lower_part(c.output_grad()));
+        const V product = xg::matmul(transposed(c.output()), lower_part(c.output_grad()));
         const V s = solved(solved(formula(mean, lower_part(product), lower_part(product, -1))));
-        c.add_to_grad(0, formula(mean, s, xg::transpose(s)));
-    }
-
-private:
-    static Dense<T> phi(const Dense<T>& a) { return a.weighted(1, 0.5, 0); }
-    static Dense<T> lower_grad(const Backward<T, Device>& c) {
-        return dense_of(c.output_grad()).weighted(1, 1, 0);
-    }
-
-    static Dense<T> symmetric(const Dense<T>& a) {
-        Dense<T> mean = a.transposed();
-        a.add_to(mean.data(), 0.5, 0.5);
-        return mean;
-    }
-
-    /// L⁻ᵀ·a·L⁻¹.
-    static Dense<T> between(const Factored<T>& l, const Dense<T>& a) {
-        return l.solve(l.solve(a, true).transposed(), true).transposed();
+        c.add_to_grad(0, formula(mean, s, transposed(s)));
     }
 };
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, Cholesky)
 
-using FactoringOps = List<ArrayOp<Solve, Takes::reals_on_cpu>, ArrayOp<Logdet, Takes::reals_on_cpu>,
-                          ArrayOp<Cholesky, Takes::reals_on_cpu>>;
+using FactoringOps =
+    List<ArrayOp<Solve, Takes::reals_on_cpu>, ArrayOp<Cholesky, Takes::reals_on_cpu>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

@@ -1,6 +1,8 @@
-// Gathering and scattering by Indices: take and index_add.
+// Gathering and scattering by Indices: take, take_along_axis, index_add and one_hot.
 #pragma once
 
+#include <xgrad/ops/cast.hpp>
+#include <xgrad/ops/comparison.hpp>
 #include <xgrad/ops/join.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -159,10 +161,99 @@ private:
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, IndexAdd)
 
+template <class T, class Device>
+class TakeAlongAxis final : public Indexing<T, Device> {
+public:
+    explicit TakeAlongAxis(Index axis)
+        : Indexing<T, Device>("take_along_axis", axis), axis_(axis) {}
+
+    bool overwrites() const override { return true; }
+
+    static std::shared_ptr<TakeAlongAxis> load(const SavedOp& saved) {
+        return saved.is("take_along_axis", "xi")
+                   ? std::make_shared<TakeAlongAxis>(saved.get("axis"))
+                   : nullptr;
+    }
+
+    Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
+        const Shape& x = inputs[0];
+        const std::size_t axis = resolve_axis("take_along_axis", axis_, x.rank());
+        if (inputs[1].rank() != x.rank()) {
+            fail<ShapeError>(
+                {"take_along_axis: indices must have the rank of ", x, ", got ", inputs[1]});
+        }
+        return broadcast_shapes("take_along_axis", splice(x, axis, axis + 1, {1}), inputs[1]);
+    }
+
+    void forward(const Forward<T, Device>& c) const override {
+        if constexpr (IsCuda<Device>) {
+            refuse_on_cuda("take_along_axis");
+        }
+        this->check_indices(c);
+        for_each_taken(
+            c, c.output().shape(),
+            [x = c.input(0).data(), y = c.output().data()](Index i, Index at) { y[i] = x[at]; });
+    }
+
+    void backward(const Backward<T, Device>& c) const override {
+        for_each_taken(c, c.output_grad().shape(),
+                       [dx = c.input_grad(0).data(), g = c.output_grad().data()](
+                           Index i, Index at) { dx[at] += g[i]; });
+    }
+
+private:
+    /// Calls `f` with each position in the output, and the one in x that it comes from.
+    template <class F>
+    void for_each_taken(const OpContext<T, Device>& c, const Shape& loop, F f) const {
+        const Index size = size_of(loop);
+        Layout lines = dense_layout(c.input_shape(0));
+        const std::size_t axis = resolve_axis("take_along_axis", axis_, lines.rank());
+        lines.shape[axis] = 1;
+        const Index stride = lines.strides[axis];
+        lines = broadcast_layout(lines, loop);
+        const Layout picks = broadcast_layout(dense_layout(c.input_shape(1)), loop);
+        const Index* const indices = c.indices(1).data();
+        const std::size_t last = loop.rank() - 1;
+        for (Index row = 0; row * loop[last] < size; ++row) {
+            Index line = 0;
+            Index pick = 0;
+            Index rest = row;
+            for (std::size_t k = last; k-- > 0; rest /= loop.data()[k]) {
+                line += rest % loop.data()[k] * lines.strides[k];
+                pick += rest % loop.data()[k] * picks.strides[k];
+            }
+            for (Index j = 0, length = loop[last]; j < length; ++j) {
+                f(row * length + j, line + j * lines.strides[last] +
+                                        indices[pick + j * picks.strides[last]] * stride);
+            }
+        }
+    }
+
+    Index axis_;
+};
+
+/// A braced list or a vector of integers.
+struct IndexList {
+    std::vector<Index> values;
+
+    IndexList(std::initializer_list<Integer> list) : values(list.begin(), list.end()) {}
+    template <Whole V>
+    IndexList(const std::vector<V>& list) {
+        std::transform(list.begin(), list.end(), std::back_inserter(values),
+                       [](V value) -> Index { return Integer(value); });
+    }
+
+    template <class Device>
+    Tensor<Index, Device> on() const {
+        return {{values.size()}, values};
+    }
+};
+
 template <class... A>
 using IndicesFor = Tensor<std::int64_t, typename Common<A...>::Device>;
 
-using IndexingOps = List<ArrayOp<Take, Takes::any>, ArrayOp<IndexAdd, Takes::any>>;
+using IndexingOps = List<ArrayOp<Take, Takes::any>, ArrayOp<IndexAdd, Takes::any>,
+                         ArrayOp<TakeAlongAxis, Takes::any>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
@@ -175,6 +266,46 @@ auto take(A&& x, const detail::IndicesFor<A>& indices, detail::Integer axis) {
     using C = detail::Common<A>;
     return xg::apply(detail::make_pooled<detail::Take<typename C::T, typename C::Device>>(axis),
                      std::forward<A>(x), indices);
+}
+
+/// The same for a braced list or a vector of integers.
+template <detail::ArrayLike A, detail::Whole V>
+auto take(A&& x, std::initializer_list<V> indices, detail::Integer axis) {
+    return xg::take(
+        std::forward<A>(x),
+        detail::IndexList(std::vector(indices)).template on<typename detail::Common<A>::Device>(),
+        axis);
+}
+
+template <detail::ArrayLike A, detail::Whole V>
+auto take(A&& x, const std::vector<V>& indices, detail::Integer axis) {
+    return xg::take(std::forward<A>(x),
+                    detail::IndexList(indices).template on<typename detail::Common<A>::Device>(),
+                    axis);
+}
+
+/// For each line of `x` along an axis, its elements at that line of `indices`. The two have one
+/// rank, and their other axes broadcast. `IndexError` as for `take`.
+template <detail::ArrayLike A>
+auto take_along_axis(A&& x, const detail::IndicesFor<A>& indices, detail::Integer axis) {
+    using C = detail::Common<A>;
+    return xg::apply(
+        detail::make_pooled<detail::TakeAlongAxis<typename C::T, typename C::Device>>(axis),
+        std::forward<A>(x), indices);
+}
+
+/// `[..., classes]`: 1 at each index and 0 elsewhere. `IndexError` for one outside `[0, classes)`.
+template <detail::Element T, class Device>
+Tensor<T, Device> one_hot(const Tensor<std::int64_t, Device>& indices, detail::Integer classes) {
+    detail::checked_size("one_hot", {classes});
+    if (detail::IsCpu<Device> && !detail::Access::array(indices).traced) {
+        const auto dense = detail::contiguous<std::int64_t, Device>(detail::Access::array(indices));
+        detail::require_indices("one_hot", "indices",
+                                {dense->template data<const std::int64_t>(), dense->layout},
+                                classes);
+    }
+    const Tensor<double, Device> numbers = arange<double, Device>(classes);
+    return xg::cast<T>(xg::equal(xg::expand_dims(xg::take(numbers, indices, 0), -1), numbers));
 }
 
 /// A copy of `x` with `values` added at `indices` along an axis; repeated indices add up.

@@ -20,8 +20,8 @@ public:
     bool overwrites() const override { return true; }
 
     static std::shared_ptr<Join> load(const SavedOp& saved) {
-        const std::string all(saved.inputs.size(), 'x');
-        return saved.is("concat", all) || saved.is("stack", all)
+        const std::string signature(saved.inputs.size(), 'x');
+        return saved.is("concat", signature) || saved.is("stack", signature)
                    ? std::make_shared<Join>(saved.get("axis"), saved.name == "stack")
                    : nullptr;
     }
@@ -93,6 +93,10 @@ template <class R>
 concept RangeOfArrays = std::ranges::sized_range<R> && Native<std::ranges::range_value_t<R>> &&
                         !Lazy<std::ranges::range_value_t<R>>;
 
+/// A number in the shape of another array, which may be dynamic.
+template <class T, class Device>
+Tensor<T, Device> filled_with(const Tensor<T, Device>& like, const Tensor<T, Device>& number);
+
 template <class Result, class Parts>
 Result join_parts(const Parts& parts, Index axis, bool stacks) {
     using T = typename Result::value_type;
@@ -102,14 +106,28 @@ Result join_parts(const Parts& parts, Index axis, bool stacks) {
     for (const auto& part : parts) {
         inputs.push_back(handle_of(part));
     }
+    if constexpr (requires { std::begin(parts)->is_number; }) {
+        const auto is_array = [](const auto& part) { return !part.is_number; };
+        const auto model = std::find_if(std::begin(parts), std::end(parts), is_array);
+        for (std::size_t i = 0; stacks && model != std::end(parts) && i < inputs.size(); ++i) {
+            if (std::begin(parts)[i].is_number && model->rank() > 0) {
+                inputs[i] = handle_of(filled_with(model->value(), std::begin(parts)[i].value()));
+            }
+        }
+    }
     Handle output;
     run_op<T, Device>(make_pooled<Join<T, Device>>(axis, stacks), inputs, {&output, 1});
     return wrap<Result>(std::move(output));
 }
 
-/// An element of a braced list in which Tensors, Vars and expressions are mixed.
+/// An element of a braced list in which Tensors, Vars, expressions and numbers are mixed.
 template <class T, class Device>
 struct Part : Var<T, Device> {
+    bool is_number = false;
+
+    template <Arithmetic V>
+    Part(V number) : Var<T, Device>(constant(full<T, Device>({}, number))), is_number(true) {}
+
     template <ArrayLike A>
         requires OfType<A, T> && OnDevice<A, Device>
     Part(A&& part)
@@ -119,6 +137,11 @@ struct Part : Var<T, Device> {
 /// The same for a list that has no Var in it.
 template <class T, class Device>
 struct DataPart : Tensor<T, Device> {
+    bool is_number = false;
+
+    template <Arithmetic V>
+    DataPart(V number) : Tensor<T, Device>(full<T, Device>({}, number)), is_number(true) {}
+
     template <DataFor<Tensor<T, Device>> A>
     DataPart(A&& part) : Tensor<T, Device>(std::forward<A>(part)) {}
 };
@@ -153,7 +176,7 @@ inline void require_spreadable(std::string_view op, const Shape& values, const S
 
 /// The elements of an input, broadcast to `shape`.
 template <class T, class Device>
-const T* spread_input(const Forward<T, Device>& c, std::size_t i, const Shape& shape) {
+const T* spread_input(const OpContext<T, Device>& c, std::size_t i, const Shape& shape) {
     const ArrayView<const T> input = c.input(i);
     if (input.shape() == shape || shape.elements() == 0) {
         return input.data();
@@ -307,6 +330,12 @@ private:
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, WithSlice)
 
+template <class T, class Device>
+Tensor<T, Device> filled_with(const Tensor<T, Device>& like, const Tensor<T, Device>& number) {
+    return xg::apply(make_pooled<WithSlice<T, Device>>(0, 0, std::numeric_limits<Index>::max()),
+                     zeros_like(like), number);
+}
+
 using JoiningOps = List<ArrayOp<Join, Takes::any>, ArrayOp<WithSlice, Takes::any>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
@@ -323,7 +352,7 @@ auto concat(const R& parts, detail::Integer axis = 0) {
 XGRAD_JOIN_LISTS(concat, false, Cpu)
 XGRAD_JOIN_LISTS(concat, false, Cuda)
 
-/// As `concat`, for arrays of one shape, along a new axis.
+/// As `concat`, for arrays of one shape, along a new axis. A number among them fills that shape.
 template <detail::RangeOfArrays R>
 auto stack(const R& parts, detail::Integer axis = 0) {
     return detail::join_parts<std::ranges::range_value_t<R>>(parts, axis, true);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/graph/expression.hpp>
+#include <xgrad/math/scalar_ops.hpp>
 
 namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
@@ -69,6 +70,20 @@ template <class A>
     requires detail::Arguments<A>
 auto floor(A&& x) {
     return detail::elementwise<detail::ops::Floor>(std::forward<A>(x));
+}
+
+/// The least whole number not below x, with gradient 0.
+template <class A>
+    requires detail::Arguments<A>
+auto ceil(A&& x) {
+    return detail::elementwise<detail::ops::Ceil>(std::forward<A>(x));
+}
+
+/// The nearest whole number, and the even one of two, with gradient 0.
+template <class A>
+    requires detail::Arguments<A>
+auto round(A&& x) {
+    return detail::elementwise<detail::ops::Nearbyint>(std::forward<A>(x));
 }
 
 /// The smaller operand. Equal ones share the gradient.

@@ -10,11 +10,6 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-/// The leading axes of an array whose last `core` axes form a matrix or a vector.
-inline Shape batch_of(const Shape& shape, std::size_t core) {
-    return splice(shape, shape.rank() - std::min(core, shape.rank()), shape.rank());
-}
-
 /// An array as a batch of matrices.
 template <class T>
 struct Matrices {
@@ -82,6 +77,16 @@ void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices
     for (Index i = 0; i < count; i += length) {
         f(a.run(of_a, i, length), b.run(of_b, i, length), c.run(of_c, i, length));
     }
+}
+
+/// With its last two axes swapped.
+template <Native A>
+A transposed(const A& x) {
+    Shape axes;
+    for (std::size_t axis = 0; axis < x.rank(); ++axis) {
+        axes.push_back(static_cast<Index>(axis + 2 < x.rank() ? axis : 2 * x.rank() - 3 - axis));
+    }
+    return xg::transpose(x, Axes(std::span<const Index>(axes)));
 }
 
 /// y = a·b by NumPy's rules or, as `linear`, a·bᵀ plus an optional bias.
@@ -178,18 +183,6 @@ private:
 
     static Var<T, Device> shaped(const Var<T, Device>& x, const Shape& shape) {
         return x.shape() == shape ? x : xg::reshape(x, shape);
-    }
-
-    /// With its last two axes swapped.
-    static Var<T, Device> transposed(const Var<T, Device>& x) {
-        return view("transpose", {}, x, [](Layout layout) {
-            const std::size_t last = layout.rank() - 1;
-            std::swap(layout.shape[last], layout.shape[last - 1]);
-            std::swap(layout.strides[last], layout.strides[last - 1]);
-            layout.offset = 0;
-            layout.refresh();
-            return layout;
-        });
     }
 
     void add_factor_grads(const Backward<T, Device>& c) const {

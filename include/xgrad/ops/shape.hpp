@@ -22,9 +22,9 @@ namespace detail {
 struct Bound {
     std::optional<Index> value;
 
-    Bound(None /*open*/) {}
+    constexpr Bound(None /*open*/) {}
     template <Whole V>
-    Bound(V index) : value(Integer(index)) {}
+    constexpr Bound(V index) : value(Integer(index)) {}
 };
 
 /// `shape` with its -1, if it has one, replaced so that it has as many elements as `from`.

@@ -7,8 +7,8 @@
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline void require_matrix(std::string_view op, const Shape& a) {
-    if (a.rank() != 2) {
-        fail<ShapeError>({op, ": a must be [rows, columns], got ", a});
+    if (a.rank() < 2) {
+        fail<ShapeError>({op, ": a must be [..., rows, columns], got ", a});
     }
 }
 
@@ -23,10 +23,11 @@ public:
 
     Shape output_shape(std::span<const Shape> inputs, std::size_t /*output*/) const override {
         const Shape& a = inputs[0];
-        if (a.rank() != 1 && a.rank() != 2) {
-            fail<ShapeError>({"diag: a must be a vector or a matrix, got ", a});
+        if (a.rank() == 0) {
+            fail<ShapeError>({"diag: a must be a vector or matrices, got ", a});
         }
-        return a.rank() == 1 ? Shape{a[0], a[0]} : Shape{std::min(a[0], a[1])};
+        return a.rank() == 1 ? Shape{a[0], a[0]}
+                             : splice(a, a.rank() - 2, a.rank(), {std::min(a[-2], a[-1])});
     }
 
     void forward(const Forward<T, Device>& c) const override { add(c.input(0), c.output()); }
@@ -36,9 +37,17 @@ public:
 
 private:
     static void add(ArrayView<const T> from, ArrayView<T> to) {
-        const auto step = [](const Shape& shape) { return shape.rank() == 1 ? 1 : shape[1] + 1; };
-        add_rows<T>({from.data(), step(from.shape())}, {to.data(), step(to.shape())},
-                    from.rank() == 1 ? from.shape(0) : to.shape(0), 1);
+        const bool extracts = from.rank() > to.rank();
+        const Shape& matrices = extracts ? from.shape() : to.shape();
+        const Index length = extracts ? to.shape(-1) : from.shape(-1);
+        const Index step = matrices[-1] + 1;
+        const Index count = length > 0 ? size_of(batch_of(matrices, 2)) : 0;
+        for (Index i = 0; i < count; ++i) {
+            const Index corner = i * matrices[-2] * matrices[-1];
+            extracts
+                ? add_rows<T>({from.data() + corner, step}, {to.data() + i * length, 1}, length, 1)
+                : add_rows<T>({from.data() + i * length, 1}, {to.data() + corner, step}, length, 1);
+        }
     }
 };
 
@@ -66,10 +75,11 @@ public:
 
 private:
     void add(ArrayView<const T> from, ArrayView<T> to) const {
-        const Index cols = from.shape(1);
-        for (Index row = 0; row < from.shape(0); ++row) {
+        const Index cols = from.shape(-1);
+        const Index rows = from.shape(-2);
+        for (Index row = 0; row * cols < std::ssize(from); ++row) {
             add_rows<T>({from.data() + row * cols, 0}, {to.data() + row * cols, 0}, 1,
-                        std::min(row + 1 + std::min(diagonal_, cols), cols));
+                        std::min(row % rows + 1 + std::min(diagonal_, cols), cols));
         }
     }
 

@@ -153,7 +153,7 @@ private:
         const std::array duals{
             (x[i].tape != nullptr ? D::variable(x[i].value, i) : D(x[i].value))...};
         const D y = Op::value(duals[i]...);
-        const auto all = Op::partials(y, duals[i]...);
+        const auto slopes = Op::partials(y, duals[i]...);
         CurvedTape<T>* tape = nullptr;
         Link link;
         typename CurvedTape<T>::Partials partials;
@@ -168,7 +168,7 @@ private:
                 }
             }
         };
-        (enter(i, std::get<i>(all)), ...);
+        (enter(i, std::get<i>(slopes)), ...);
         constexpr Linearity linearity = linearity_of<Op>();
         const auto [a, b] = link.operands;
         link.curves = {a != 0 && linearity == Linearity::none,

@@ -116,14 +116,16 @@ public:
     }
 
     /// The adjoints of entries `[0, count)`, from those that `seed(adjoints)` adds. The zero
-    /// rule slows the sweep, so it waits until a result has gone wrong.
+    /// rule slows the sweep, so it waits until a result has gone wrong. The entries before `first`
+    /// are all inputs, which need no sweep.
     template <class Seed>
-    void backward(T* adjoints, std::size_t count, Seed seed) const {
+    void backward(T* adjoints, std::size_t first, std::size_t count, Seed seed) const {
         for (const bool guarded : {false, true}) {
             std::uninitialized_fill_n(adjoints, count, T(0));
             seed(adjoints);
-            guarded ? sweep_back<true>(adjoints, 1, count) : sweep_back<false>(adjoints, 1, count);
-            if (!has_nan(adjoints[0])) {
+            guarded ? sweep_back<true>(adjoints, first, count)
+                    : sweep_back<false>(adjoints, first, count);
+            if (std::none_of(adjoints, adjoints + first, has_nan<T>)) {
                 return;
             }
         }

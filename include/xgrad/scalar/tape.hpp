@@ -36,6 +36,7 @@ public:
     Real<T> input(const T& value) {
         const Real<T> x = Rule::input(entries_, value);
         inputs_end_ = Rule::entry(x) + 1;
+        leading_end_ += Rule::entry(x) == leading_end_ ? 1 : 0;
         return x;
     }
 
@@ -67,13 +68,13 @@ public:
         for (const Real<T>& y : results) {
             count = std::max(count, Rule::entry_on(entries_, "backward", y) + 1);
         }
-        const detail::Buffer<T> all(static_cast<std::int64_t>(count));
-        entries_.backward(all.data(), count, [&](T* adjoints) {
+        const detail::Buffer<T> memory(static_cast<std::int64_t>(count));
+        entries_.backward(memory.data(), std::min(count, leading_end_), count, [&](T* adjoints) {
             for (std::size_t i = 0; i < results.size(); ++i) {
                 Rule::seed(adjoints, results[i], seeds[i]);
             }
         });
-        gradient_.assign(all.data(), all.data() + std::min(count, inputs_end_));
+        gradient_.assign(memory.data(), memory.data() + std::min(count, inputs_end_));
     }
 
     /// The last `backward`'s derivative by `x`. `GraphError` unless there was one, and `x` is still
@@ -110,7 +111,7 @@ public:
     void clear() {
         entries_.state().clear();
         gradient_.clear();
-        inputs_end_ = 1;
+        leading_end_ = inputs_end_ = 1;
     }
 
     /// The memory that it holds. `backward` borrows one more T for each entry from the pool.
@@ -120,6 +121,7 @@ public:
 
 private:
     detail::Entries<T> entries_;
+    std::size_t leading_end_ = 1;     // every entry before here is an input
     std::size_t inputs_end_ = 1;      // no entry from here on is an input
     detail::PoolVector<T> gradient_;  // the adjoints up to there; empty before a backward
 };

@@ -87,12 +87,12 @@ auto unpad(A&& padded, const Offsets& offsets) {
 /// that is out of range.
 template <class V, class Device = Cpu>
 Ragged<V> take(const Ragged<V>& x, const Tensor<std::int64_t, Device>& indices) {
-    const Indices all = x.offsets().indices();
+    const Indices offsets = x.offsets().indices();
     const auto starts = xg::apply(
-        detail::make_pooled<detail::TakeOffsets<detail::Index, typename V::device_type>>(), all,
+        detail::make_pooled<detail::TakeOffsets<detail::Index, typename V::device_type>>(), offsets,
         indices);
     const Offsets chosen(detail::wrap<Indices>(detail::handle_of(starts)));
-    return {xg::apply(detail::op_for<detail::TakeRows, V>(), x.values(), all, indices,
+    return {xg::apply(detail::op_for<detail::TakeRows, V>(), x.values(), offsets, indices,
                       detail::frame(chosen)),
             chosen};
 }

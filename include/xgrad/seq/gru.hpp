@@ -156,11 +156,11 @@ private:
     }
 
     PoolVector<GruLane> lanes(const Shape& x, std::span<const Index> offsets) const {
-        PoolVector<GruLane> all;
+        PoolVector<GruLane> list;
         const auto add = [&](Index length, Index first, Index stride) {
-            all.push_back({std::ssize(all), length,
-                           form_.reversed ? first + (length - 1) * stride : first,
-                           form_.reversed ? -stride : stride});
+            list.push_back({std::ssize(list), length,
+                            form_.reversed ? first + (length - 1) * stride : first,
+                            form_.reversed ? -stride : stride});
         };
         if (form_.ragged) {
             for (std::size_t i = 0; i + 1 < offsets.size(); ++i) {
@@ -171,10 +171,10 @@ private:
                 add(x[0], i, x[1]);
             }
         }
-        std::sort(all.begin(), all.end(), [](const GruLane& a, const GruLane& b) {
+        std::sort(list.begin(), list.end(), [](const GruLane& a, const GruLane& b) {
             return a.length != b.length ? a.length > b.length : a.sequence < b.sequence;
         });
-        return all;
+        return list;
     }
 
     GruForm form_;

@@ -21,7 +21,9 @@ struct GruVars {
 template <class V>
 V gru_step(const GruVars<V>& gru, const V& h, const V& inputs) {
     const Index n = h.shape(1);
-    const auto gate = [n](const V& all, Index k) { return xg::slice(all, -1, k * n, (k + 1) * n); };
+    const auto gate = [n](const V& joined, Index k) {
+        return xg::slice(joined, -1, k * n, (k + 1) * n);
+    };
     const auto add = [](auto a, auto b) { return a + b; };
     const auto blend = [](auto before, auto x_u, auto h_u, auto x_c, auto h_c) {
         const auto c = math::tanh(x_c + h_c);

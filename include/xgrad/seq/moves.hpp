@@ -21,12 +21,12 @@ public:
 
 protected:
     /// Copies the runs or, going `back`, adds their destinations to their origins.
-    static void move(std::span<const Run> all, const T* from, T* to, bool back) {
+    static void move(std::span<const Run> whole, const T* from, T* to, bool back) {
         if constexpr (IsCuda<Device>) {
-            cuda::Data<T>::move_runs(from, to, all, back);
+            cuda::Data<T>::move_runs(from, to, whole, back);
             return;
         }
-        for (const auto& [width, rows, origin, destination, from_step, to_step] : all) {
+        for (const auto& [width, rows, origin, destination, from_step, to_step] : whole) {
             if (back) {
                 add_rows<T>({from + destination * width, to_step * width},
                             {to + origin * width, from_step * width}, rows, width);
@@ -42,13 +42,13 @@ protected:
     /// `run(i, start, length)` of each sequence that is not empty.
     template <class F>
     static PoolVector<Run> each(const Sequences& sequences, F run) {
-        PoolVector<Run> all;
+        PoolVector<Run> whole;
         for (Index i = 0; i < sequences.count; ++i) {
             if (sequences.length(i) > 0) {
-                all.push_back(run(i, sequences.start(i), sequences.length(i)));
+                whole.push_back(run(i, sequences.start(i), sequences.length(i)));
             }
         }
-        return all;
+        return whole;
     }
 };
 
@@ -200,11 +200,12 @@ public:
     void forward(const Forward<Index, Device>& c) const override {
         const ArrayView<const Index> starts = c.indices(0);
         const ArrayView<const Index> chosen = c.indices(1);
-        const Sequences all("seq.take", starts, starts.data()[starts.size() - 1]);
-        require_indices("seq.take", "indices", chosen, all.count);
+        const Sequences whole("seq.take", starts, starts.data()[starts.size() - 1]);
+        require_indices("seq.take", "indices", chosen, whole.count);
         Index* out = c.output().data();
         for (std::size_t i = 0; i < chosen.size(); ++i) {
-            out[i + 1] = out[i] + std::min(all.length(chosen.data()[i]), max_elements + 1 - out[i]);
+            out[i + 1] =
+                out[i] + std::min(whole.length(chosen.data()[i]), max_elements + 1 - out[i]);
         }
     }
 
@@ -243,15 +244,15 @@ public:
 
 private:
     PoolVector<Run> runs(const OpContext<T, Device>& c) const override {
-        const Sequences all(name(), c.indices(1), c.input_shape(0)[0]);
+        const Sequences whole(name(), c.indices(1), c.input_shape(0)[0]);
         const ArrayView<const Index> chosen = c.indices(2);
-        require_indices(name(), "indices", chosen, all.count);
+        require_indices(name(), "indices", chosen, whole.count);
         const Index width = row_size(c.input_shape(0));
         PoolVector<Run> result;
         Index rows = 0;
         for (const Index i : std::span(chosen.data(), chosen.size())) {
-            result.push_back({width, all.length(i), all.start(i), rows});
-            rows = std::min(rows + all.length(i), max_elements + 1);
+            result.push_back({width, whole.length(i), whole.start(i), rows});
+            rows = std::min(rows + whole.length(i), max_elements + 1);
         }
         require_end(name(), chosen.size(), rows, c.input_shape(3)[0]);
         return result;

@@ -88,7 +88,7 @@ private:
         const Matrix<const P> y = b;
         const Matrix<P> z = c;
         const Index depth = fixed_depth > 0 ? fixed_depth : x.cols;
-        P all = 0;
+        P total = 0;
         for (Index row = 0; row < z.rows; ++row) {
             for (Index col = 0; col < z.cols; ++col) {
                 P sum = *x.at(row, 0) * *y.at(0, col);
@@ -96,10 +96,10 @@ private:
                 for (Index k = 1; k < depth; ++k) {
                     sum = fma(*x.at(row, k), *y.at(k, col), sum);
                 }
-                all += *z.at(row, col) = sum;
+                total += *z.at(row, col) = sum;
             }
         }
-        return all;
+        return total;
     }
 
     [[gnu::cold]] static void multiply_chained(const Matrix<const P>& x, const Matrix<const P>& y,
@@ -178,6 +178,27 @@ private:
     }
 };
 
+/// For a product of so few terms that a plain loop has done before BLAS has begun.
+template <class T>
+void add_tiny_product(const Matrix<const T> a, const Matrix<const T> b, const Matrix<T> c,
+                      Summing how) {
+    for (Index row = 0; row < c.rows; ++row) {
+        for (Index col = 0; col < c.cols; ++col) {
+            const auto sum_of = [&](auto times) {
+                T sum = how.blank ? 0 : *c.at(row, col);
+                for (Index k = 0; k < a.cols; ++k) {
+                    sum += times(*a.at(row, k), *b.at(k, col));
+                }
+                return sum;
+            };
+            const T sum = sum_of(std::multiplies<>{});
+            *c.at(row, col) = std::isnan(sum) && how.chained
+                                  ? sum_of([](T x, T y) { return chained(x, y); })
+                                  : sum;
+        }
+    }
+}
+
 /// c[i] += a[i]·b[i].
 template <Floating T, class Device>
 [[gnu::noinline]] void add_products(const MatrixRun<const T>& a, const MatrixRun<const T>& b,
@@ -189,6 +210,11 @@ template <Floating T, class Device>
         }
     }
     for (Index i = 0; i < c.count; ++i) {
+        if (!IsCuda<Device> &&
+            c.first.rows * c.first.cols <= 128 / std::max<Index>(a.first.cols, 1)) {
+            add_tiny_product(a[i], b[i], c[i], how);
+            continue;
+        }
         if (how.blank) {  // one at a time, while it is in cache
             fill_on<Device>(c[i].data, c.first.rows * c.first.cols, T{0});
         }

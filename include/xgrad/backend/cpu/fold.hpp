@@ -165,12 +165,12 @@ template <class Rule, class T>
     using Folder = RowFolder<Rule, T>;
     constexpr Index width = Pack<T>::width;
     const Folder folder(length);
-    const FirstLanes<T> all(std::min(length, width));
+    const FirstLanes<T> used(std::min(length, width));
     Index row = 0;
     for (; length <= width && row + width <= rows; row += width) {
         const T* const first = from + row * length;
         Folder::across([&](Index i) {
-            return all.load(first + i * length, Rule::identity);
+            return used.load(first + i * length, Rule::identity);
         }).store(totals + row);
     }
     for (; row < rows; row += width) {

@@ -12,19 +12,19 @@ class GruLanes {
 public:
     /// Takes every `shares`th lane, which keeps them sorted and the shares even. `rows` are those
     /// that the steps work on, and `work` is null or what forward left.
-    GruLanes(std::span<const GruLane> all, Index share, Index shares, const GruRow& at,
+    GruLanes(std::span<const GruLane> lanes, Index share, Index shares, const GruRow& at,
              const Matrix<T>& rows, const T* work)
         : at_(at),
           all_rows_(rows),
           work_(work),
-          count_((std::ssize(all) - share + shares - 1) / shares),
+          count_((std::ssize(lanes) - share + shares - 1) / shares),
           memory_(count_ * at.padded),
           lanes_(count_),
           states_(count_),
           rows_(count_),
           saved_(count_) {
         for (Index i = 0; i < count_; ++i) {
-            lanes_[i] = all[share + i * shares];
+            lanes_[i] = lanes[share + i * shares];
             states_[i] = memory_.data() + i * at_.padded;
         }
     }

@@ -38,6 +38,24 @@ using Geqrf = void(Int m, Int n, T* a, Int lda, T* reflectors, T* work, Int room
 Geqrf<float> geqrf XGRAD_SYMBOL("sgeqrf_");
 Geqrf<double> geqrf XGRAD_SYMBOL("dgeqrf_");
 
+template <class T>
+using Orgqr = void(Int m, Int n, Int k, T* a, Int lda, const T* reflectors, T* work, Int room,
+                   BlasInt& info);
+Orgqr<float> orgqr XGRAD_SYMBOL("sorgqr_");
+Orgqr<double> orgqr XGRAD_SYMBOL("dorgqr_");
+
+template <class T>
+using Syevd = void(Flag job, Flag triangle, Int n, T* a, Int lda, T* w, T* work, Int room,
+                   void* integers, Int integer_room, BlasInt& info, Length, Length);
+Syevd<float> syevd XGRAD_SYMBOL("ssyevd_");
+Syevd<double> syevd XGRAD_SYMBOL("dsyevd_");
+
+template <class T>
+using Gesdd = void(Flag job, Int m, Int n, T* a, Int lda, T* s, T* u, Int ldu, T* vh, Int ldvh,
+                   T* work, Int room, void* integers, BlasInt& info, Length);
+Gesdd<float> gesdd XGRAD_SYMBOL("sgesdd_");
+Gesdd<double> gesdd XGRAD_SYMBOL("dgesdd_");
+
 /// Whether the library's integers are 64 bits wide, which matters only for arrays of them. Such a
 /// library overwrites all of the pivot of a 1 by 1 matrix.
 inline bool has_wide_integers() {
@@ -109,6 +127,17 @@ public:
 
     Dense transposed() const { return from_row_major(data(), cols_, rows_); }
 
+    void to_row_major(T* elements) const {
+        Panel<T>::pack({data(), rows_, cols_, 1, rows_}, elements, cols_);
+    }
+
+    /// (a + aᵀ)/2.
+    Dense symmetric() const {
+        Dense mean = transposed();
+        add_to(mean.data(), 0.5, 0.5);
+        return mean;
+    }
+
     /// The part below the diagonal, on it and above it, each times a factor. A factor of 0 gives 0.
     Dense weighted(T below, T on, T above) const {
         Dense result(rows_, cols_, Unset{});
@@ -133,10 +162,6 @@ public:
         });
     }
 
-    friend Dense operator+(Dense a, const Dense& b) {
-        b.add_to(a.data());
-        return a;
-    }
     friend Dense operator*(const Dense& a, const Dense& b) {
         Dense c(a.rows_, b.cols_);
         add_product<T>({a.data(), a.rows_, a.cols_, 1, a.rows_},
@@ -247,16 +272,75 @@ int factor_cholesky(Dense<T>& a) {
     return static_cast<int>(info);
 }
 
-/// The square R of a = QR, for at least as many rows as columns.
+/// Householder's thin a = q·r.
 template <class T>
-Dense<T> qr_triangle(Dense<T> a) {
-    Dense<T> reflectors(a.cols(), 1);
-    Dense<T> work(64 * (a.cols() + 1), 1);
-    BlasInt info = 0;
-    lapack::geqrf(a.rows(), a.cols(), a.data(), a.leading(), reflectors.data(), work.data(),
-                  work.rows(), info);
-    return Dense<T>::tabulate(a.cols(), a.cols(),
-                              [&](Index i, Index j) { return i <= j ? a(i, j) : 0; });
+class Reflections {
+public:
+    explicit Reflections(Dense<T> a)
+        : a_(std::move(a)), count_(std::min(a_.rows(), a_.cols())), strengths_(count_, 1) {
+        Dense<T> work(64 * (a_.cols() + 1), 1);
+        BlasInt info = 0;
+        lapack::geqrf(a_.rows(), a_.cols(), a_.data(), a_.leading(), strengths_.data(), work.data(),
+                      work.rows(), info);
+    }
+
+    Dense<T> q() const {
+        auto result =
+            Dense<T>::tabulate(a_.rows(), count_, [&](Index i, Index j) { return a_(i, j); });
+        Dense<T> work(64 * (count_ + 1), 1);
+        BlasInt info = 0;
+        lapack::orgqr(a_.rows(), count_, count_, result.data(), result.leading(), strengths_.data(),
+                      work.data(), work.rows(), info);
+        return result;
+    }
+
+    Dense<T> r() const {
+        return Dense<T>::tabulate(count_, a_.cols(),
+                                  [&](Index i, Index j) { return i <= j ? a_(i, j) : 0; });
+    }
+
+private:
+    Dense<T> a_;
+    int count_;
+    Dense<T> strengths_;
+};
+
+inline void require_converged(std::string_view op, BlasInt info) {
+    if (static_cast<int>(info) != 0) {
+        fail<NumericError>({op, ": LAPACK did not converge, with code ", static_cast<int>(info)});
+    }
 }
+
+/// Replaces a symmetric matrix by its eigenvectors, and writes their ascending values.
+template <class T>
+void diagonalize(Dense<T>& a, T* values) {
+    const Index n = a.rows();
+    Dense<T> work(1 + 70 * n + 2 * n * n, 1);
+    const Buffer<BlasInt> integers(3 + 5 * n);
+    BlasInt info = 0;
+    lapack::syevd('V', 'L', a.rows(), a.data(), a.leading(), values, work.data(), work.rows(),
+                  integers.data(), 3 + 5 * a.rows(), info, 1, 1);
+    require_converged("eigh", info);
+}
+
+/// The thin a = u·diag(s)·vh.
+template <class T>
+struct SingularValues {
+    Dense<T> s;
+    Dense<T> u;
+    Dense<T> vh;
+
+    explicit SingularValues(Dense<T> a)
+        : s(std::min(a.rows(), a.cols()), 1), u(a.rows(), s.rows()), vh(s.rows(), a.cols()) {
+        const Index k = s.rows();
+        Dense<T> work(4 * k * k + 7 * k + 64 * (Index{a.rows()} + a.cols()) + 1, 1);
+        const Buffer<BlasInt> integers(8 * k + 1);
+        BlasInt info = 0;
+        lapack::gesdd('S', a.rows(), a.cols(), a.data(), a.leading(), s.data(), u.data(),
+                      u.leading(), vh.data(), vh.leading(), work.data(), work.rows(),
+                      integers.data(), info, 1);
+        require_converged("svd", info);
+    }
+};
 
 }}  // namespace xg::detail::XGRAD_ISA

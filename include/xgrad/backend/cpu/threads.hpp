@@ -40,13 +40,15 @@ inline void set_threads(detail::Integer count) {
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-/// The threads that a loop may start here: one inside a host's parallel region or without OpenMP.
+/// The threads that a loop may start here: one inside a parallel region or without OpenMP.
 inline int available_threads() {
 #ifdef _OPENMP
     constexpr Index most = 256;
     const Index limit = process().thread_limit.load(std::memory_order_relaxed);
     const Index wanted = limit > 0 ? limit : omp_get_max_threads();
-    return omp_in_parallel() != 0 ? 1 : static_cast<int>(std::min(wanted, most));
+    return omp_in_parallel() != 0 || this_thread().is_one_of_many
+               ? 1
+               : static_cast<int>(std::min(wanted, most));
 #else
     return 1;
 #endif

@@ -52,7 +52,7 @@ public:
                 both(i, j) = j < n ? jacobian[i * n + j] : r[i];
             }
         }
-        Dense<double> qr = qr_triangle(std::move(both));
+        Dense<double> qr = Reflections(std::move(both)).r();
         if (!qr.is_finite()) {
             return false;
         }

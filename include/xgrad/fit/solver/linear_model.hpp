@@ -118,7 +118,7 @@ public:
             }
         }
         if (k < n) {
-            a = qr_triangle(std::move(a));
+            a = Reflections(std::move(a)).r();
         }
         rank_ = columns_.size();
         read(a);

@@ -1,0 +1,6 @@
+# The peer for statistics.
+name: xgrad-stan
+channels:
+  - conda-forge
+dependencies:
+  - cmdstan
