@@ -1,6 +1,10 @@
 // Hand-written kernels and cuBLAS, against the CPU.
 #include "same.hpp"
 
+#if __has_include(<boost/math/special_functions/beta.hpp>)
+#include <xgrad/prob.hpp>
+#endif
+
 using namespace test;
 
 TEST_CASE("cuda: tensors, factories and casts") {
@@ -22,6 +26,29 @@ TEST_CASE("cuda: tensors, factories and casts") {
     CHECK_VALUES(x.grad(), {1, 2, 3, 0, 0, 0});
     CHECK_ERROR(DeviceError, "cholesky: has no CUDA kernel", xg::cholesky(sum));
 }
+
+TEST_CASE("cuda: shifts and views of several axes") {
+    expect_same(
+        [](const auto& x) {
+            const auto shifted = xg::roll(xg::pad(x[0], 1, 2, 1, x[1]), 2, 0);
+            return xg::with_view(shifted, xg::view(x[0], 1, xg::range(0, 2)), xg::all,
+                                 xg::range(0, 4, 2));
+        },
+        {{{5, 3}, {}}});
+    CHECK_ERROR(DeviceError, "argsort: has no CUDA kernel", xg::argsort(on_gpu({1, 2}), 0));
+}
+
+#if __has_include(<boost/math/special_functions/beta.hpp>)
+TEST_CASE("cuda: densities") {
+    expect_same(
+        [](const auto& x) {
+            return xg::prob::beta_lpdf(x[0], 20 * x[1], 2) + xg::log_ndtr(-30 * x[0]) +
+                   xg::asinh(x[1]);
+        },
+        {{{40}, {40}}});
+    CHECK_ERROR(DeviceError, "ndtri: has no CUDA kernel", xg::ndtri(on_gpu({0.5})).eval());
+}
+#endif
 
 TEST_CASE("cuda: joins, gathers and scans") {
     expect_same(

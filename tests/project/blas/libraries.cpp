@@ -37,14 +37,26 @@ void try_routines() {
     expect(near(factors.solve(b), x), "getrs");
 
     Dense<T> lower = gram;
-    Dense<T> indefinite = a + a.transposed() + Dense<T>::identity(3);
+    Dense<T> indefinite = Dense<T>::identity(3);
+    a.symmetric().add_to(indefinite.data(), 2);
     expect(xg::detail::factor_cholesky(lower) == 0, "potrf");
     expect(xg::detail::factor_cholesky(indefinite) == 2, "potrf's refusal");
     const xg::detail::Factored<T> triangle{'L', lower};
     expect(near(triangle.solve(triangle.solve(gram * x), true), x), "trtrs");
 
-    const Dense<T> r = xg::detail::qr_triangle(a);
-    expect(near(r.transposed() * r, gram), "geqrf");
+    const xg::detail::Reflections<T> qr(a);
+    expect(near(qr.r().transposed() * qr.r(), gram), "geqrf");
+    expect(near(qr.q() * qr.r(), a), "orgqr");
+
+    const auto diagonal = [](const Dense<T>& d) {
+        return Dense<T>::tabulate(3, 3, [&](Index i, Index j) { return i == j ? d(i) : 0; });
+    };
+    Dense<T> vectors = gram;
+    Dense<T> values(3, 1);
+    xg::detail::diagonalize(vectors, values.data());
+    expect(near(vectors * diagonal(values) * vectors.transposed(), gram), "syevd");
+    const xg::detail::SingularValues<T> svd(a);
+    expect(near(svd.u * diagonal(svd.s) * svd.vh, a), "gesdd");
 }
 
 }  // namespace
