@@ -7,7 +7,7 @@ import re
 import struct
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import arviz
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 import contest
 from contest import Contestant, Sample
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 MODELS = Path(__file__).parent / "stan"
 # Stan with its optimiser, without its range checks, and on the same instruction set.
 SETTINGS = ["STANCFLAGS=--O1", "STAN_NO_RANGE_CHECKS=true", "CXXFLAGS_OPTIM=-march=native"]
@@ -86,7 +86,13 @@ class StanModel:
                 path.write_text(text)
 
         def make(*arguments: str | Path) -> None:
-            command = ["make", "-C", prefix / "bin/cmdstan", "KEEP_OBJECT=true", *SETTINGS]
+            command: list[str | Path] = [
+                "make",
+                "-C",
+                prefix / "bin/cmdstan",
+                "KEEP_OBJECT=true",
+                *SETTINGS,
+            ]
             compiler = next((prefix / "bin").glob("*-g++"))
             contest.output_of([*command, f"CXX={compiler}", "CXX_TYPE=gcc", *arguments])
 

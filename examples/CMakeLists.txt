@@ -16,7 +16,7 @@ endfunction()
 example_with_data(speaker_id japanese_vowels.safetensors "test accuracy: (9[5-9]|100)")
 example_with_data(pedal ts9_pedal.safetensors "1000 frames")
 if(TARGET xgrad::prob)
-    example_with_data(lynx_hare posteriors/lynx_hare.safetensors "hare births +0[.]5[0-9].*0 divergences")
+    example_with_data(lynx_hare posteriors/lynx_hare.safetensors "hare births +0[.]5[3-6].*the fit is in")
     target_link_libraries(lynx_hare PRIVATE xgrad::prob)
 endif()
 

@@ -23,6 +23,9 @@ endif()
 # Every file pays some seconds for the headers, so groups compile as one.
 xgrad_program(xgrad_tests support/allocator.cpp)
 xgrad_unity(xgrad_tests)
+set(XGRAD_TEST_FLAGS "" CACHE STRING "Further flags for the unit tests, with g++")
+mark_as_advanced(XGRAD_TEST_FLAGS)
+target_compile_options(xgrad_tests PRIVATE "$<$<CXX_COMPILER_ID:GNU>:${XGRAD_TEST_FLAGS}>")
 function(test_group name)
     list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE sources)
     target_sources(xgrad_tests PRIVATE ${sources})
@@ -100,7 +103,7 @@ if(XGRAD_SANITIZE)
     return()
 endif()
 
-add_test(NAME "every case, in one process and on one thread" COMMAND xgrad_tests)
+add_test(NAME "every case, in one process and on one thread" COMMAND xgrad_tests ~[long]~[.])
 set_tests_properties("every case, in one process and on one thread" PROPERTIES
                      ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
 

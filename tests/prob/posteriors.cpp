@@ -6,7 +6,7 @@
 
 using namespace test;
 
-TEST_CASE("nuts reaches the published means of six posteriors") {
+TEST_CASE("nuts reaches the published means of six posteriors", "[long]") {
     posteriors::for_each([]<class Model>(Model /*model*/) {
         if (const auto path =
                 data_file(std::string("posteriors/") + Model::name + ".safetensors")) {

@@ -169,7 +169,7 @@ def main() -> None:
 
 namespace reference {{
 
-/// The derivatives are by the arguments that are no counts, and the Hessian's rows follow each other.
+/// The derivatives are by the arguments that are no counts. The Hessian is row-major.
 struct Density {{
     const char* name;
     std::vector<double> at;

@@ -1,4 +1,4 @@
-"""Writes science.hpp: matrix ops and multivariate densities by PyTorch, and diagnostics by ArviZ."""
+"""Writes science.hpp: matrix ops and multivariate densities by PyTorch, diagnostics by ArviZ."""
 
 import math
 from collections.abc import Callable
@@ -86,7 +86,8 @@ def listed(values: Any) -> str:
 
 
 def main() -> None:
-    print(f"""// Written by make_science.py, with PyTorch {torch.__version__} and ArviZ {arviz.__version__}.
+    peers = f"PyTorch {torch.__version__} and ArviZ {arviz.__version__}"
+    print(f"""// Written by make_science.py, with {peers}.
 #pragma once
 
 #include <cstdint>

@@ -85,11 +85,14 @@ private:
         *std::copy_n(operands, given, arrays.data()) = value;
         const auto make = [&] { return Interpreter<T>(loops.code->program(), given, 1); };
         loops.code->template cached<Interpreter<T>>({Code::Use::forward}, make)
-            .run(arrays.data(), {self.streamed_, 0}, count);
+            .run(arrays.data(), self.streamed_, count);
     }
 
     static void backward(const Loops<T>& loops, const T* const* operands, T* const* gradients,
                          std::uint64_t blank, const T* adjoint, T* value, Index count) {
+        for (; blank != 0; blank &= blank - 1) {
+            fill(gradients[std::countr_zero(blank)], count, T{0});
+        }
         const auto& self = *static_cast<const Interpreted*>(loops.context);
         const std::size_t given = self.operands_;
         const std::size_t values = value != nullptr ? 1 : 0;
@@ -98,9 +101,7 @@ private:
         *next++ = adjoint;
         next = std::fill_n(next, values, value);
         std::uint64_t streamed = self.streamed_;
-        std::uint64_t written = 0;
         for (std::uint64_t left = loops.variables; left != 0; left &= left - 1) {
-            written |= (blank >> std::countr_zero(left) & 1) << (next - arrays.data());
             streamed |= (self.streamed_ >> std::countr_zero(left) & 1) << (next - arrays.data());
             *next++ = gradients[std::countr_zero(left)];
         }
@@ -110,7 +111,7 @@ private:
         };
         loops.code
             ->template cached<Interpreter<T>>({Code::Use::backward, loops.variables, values}, make)
-            .run(arrays.data(), {streamed, written}, count);
+            .run(arrays.data(), streamed, count);
     }
 
     CodeRef code_;

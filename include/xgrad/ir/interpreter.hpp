@@ -29,14 +29,9 @@ public:
         }
     }
 
-    /// Each has a bit for some of the arrays.
-    struct Traits {
-        std::uint64_t streamed;  // they go on in memory, and so are worth prefetching
-        std::uint64_t blank;     // outputs that hold garbage, and are written instead of added to
-    };
-
     /// `arrays` are the operands and then the outputs. Each has `count` elements, in whole packs.
-    [[gnu::noinline]] void run(const T* const* arrays, Traits traits, Index count) const {
+    /// Those with a bit in `streamed` go on in memory, and so are worth prefetching.
+    [[gnu::noinline]] void run(const T* const* arrays, std::uint64_t streamed, Index count) const {
         const std::size_t given = schedule_.operands + schedule_.outputs;
         const std::size_t known = given + schedule_.literals.size();
         Arena arena;
@@ -51,10 +46,10 @@ public:
         while (count > 0) {
             const Index done =
                 count >= Index{strip}
-                    ? run_steps(slots, arguments, traits, std::make_index_sequence<packs>{})
+                    ? run_steps(slots, arguments, streamed, std::make_index_sequence<packs>{})
                 : count >= 2 * P::width
-                    ? run_steps(slots, arguments, traits, std::make_index_sequence<2>{})
-                    : run_steps(slots, arguments, traits, std::make_index_sequence<1>{});
+                    ? run_steps(slots, arguments, streamed, std::make_index_sequence<2>{})
+                    : run_steps(slots, arguments, streamed, std::make_index_sequence<1>{});
             for (std::size_t i = 0; i < given; ++i) {
                 slots[i] += done;
             }
@@ -95,7 +90,7 @@ private:
     /// Returns how many elements it has done.
     template <std::size_t... i>
     [[gnu::flatten, gnu::noinline]] Index run_steps(T* const* slots, const void** arguments,
-                                                    Traits traits,
+                                                    std::uint64_t streamed,
                                                     std::index_sequence<i...> /*packs*/) const {
         using enum Schedule::Action;
         constexpr Index count = sizeof...(i) * P::width;
@@ -103,7 +98,7 @@ private:
         for (const Schedule::Step& step : schedule_.steps) {
             T* const a = slots[step.slot];
             const auto at = [a](std::size_t pack) { return P::load(a + pack * P::width); };
-            if ((step.prefetches & traits.streamed) != 0) {
+            if ((step.prefetches & streamed) != 0) {
                 prefetch(a, sizeof...(i));
             }
             if (step.loads != Program::none) {
@@ -157,14 +152,10 @@ private:
             }
             if (step.added_to != Program::none) {
                 T* const to = slots[step.added_to];
-                if ((traits.streamed >> step.added_to & 1) != 0) {
+                if ((streamed >> step.added_to & 1) != 0) {
                     prefetch(to, sizeof...(i));
                 }
-                if ((traits.blank >> step.added_to & 1) != 0) {
-                    ((sum[i] + 0).store(to + i * P::width), ...);
-                } else {
-                    ((P::load(to + i * P::width) + sum[i]).store(to + i * P::width), ...);
-                }
+                ((P::load(to + i * P::width) + sum[i]).store(to + i * P::width), ...);
             }
             if (step.kept_in != Program::none) {
                 T* const kept = slots[step.kept_in];

@@ -14,12 +14,12 @@
 
 namespace xg::detail::incomplete { inline namespace XGRAD_ISA {
 
-namespace policies = boost::math::policies;
-using Quiet = policies::policy<
-    policies::domain_error<policies::ignore_error>, policies::pole_error<policies::ignore_error>,
-    policies::overflow_error<policies::ignore_error>,
-    policies::evaluation_error<policies::ignore_error>,
-    policies::rounding_error<policies::ignore_error>, policies::promote_double<false>>;
+inline constexpr auto ignored = boost::math::policies::ignore_error;
+using Quiet = boost::math::policies::policy<
+    boost::math::policies::domain_error<ignored>, boost::math::policies::pole_error<ignored>,
+    boost::math::policies::overflow_error<ignored>,
+    boost::math::policies::evaluation_error<ignored>,
+    boost::math::policies::rounding_error<ignored>, boost::math::policies::promote_double<false>>;
 
 inline double magnitude(const Dual<double>& x) {
     return std::max(std::abs(x.value), std::abs(x.tangent[0]));

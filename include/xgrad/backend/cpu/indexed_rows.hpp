@@ -151,7 +151,7 @@ public:
     [[gnu::noinline]] void add_to(T* table, const T* values) const {
         RowSums<T> sums(indices_, row_.size);
         for_each_part([&](Index offset) {
-            sums.run(values, [this, first = table + offset, stride = stride_, length = row_.size,
+            sums.run(values, [&, first = table + offset, stride = stride_, length = row_.size,
                               dense = row_.dense](Index index, const T* from) {
                 T* const row = first + index * stride;
                 if (dense) {
