@@ -13,7 +13,7 @@ target_link_libraries(test_main PUBLIC
                       $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
 option(XGRAD_SANITIZE "Build only the unit tests, under ASan and UBSan, and one under TSan" OFF)
-option(XGRAD_QUICK_TESTS "Leave out the groups of ops and of fitting, and the cases tagged [slow]" OFF)
+option(XGRAD_QUICK_TESTS "Keep only the groups of the engine, the core and files, without the cases tagged [slow]" OFF)
 if(XGRAD_SANITIZE)
     target_compile_options(test_main PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(test_main PUBLIC -fsanitize=address,undefined)
@@ -43,14 +43,14 @@ else()
     test_group(derivatives derivative/create_graph derivative/jacobian derivative/other_threads
                derivative/zero_wins)
     test_group(scalars lifted/apply_scalar lifted/vmap robust/random_scalar_code scalar/numbers)
+    test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
+               robust/long_sums)
+    test_group(sequences backend/cpu/threads nn/gru seq/functions seq/gru seq/ragged)
 endif()
 test_group(engine backend/cpu/blas backend/cpu/driver backend/cpu/loop_order
            expr/statement graph/apply graph/backward
            graph/checkpoint ops/loops)
 test_group(core math/functions core/memory core/tensor robust/huge scalar/sparse scalar/tape)
-test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
-           robust/long_sums)
-test_group(sequences backend/cpu/threads nn/gru seq/functions seq/gru seq/ragged)
 test_group(files function/compile function/format function/function function/registry function/trace io/npy
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
            support/expect_op_test support/files support/plain)
@@ -77,7 +77,7 @@ if(NOT XGRAD_QUICK_TESTS)
 endif()
 
 find_package(ZLIB QUIET)
-if(ZLIB_FOUND)
+if(ZLIB_FOUND AND NOT XGRAD_QUICK_TESTS)
     test_group(training examples/dataset)
     target_link_libraries(xgrad_tests PRIVATE ZLIB::ZLIB)
 endif()
