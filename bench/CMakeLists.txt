@@ -17,11 +17,11 @@ if(NOT benchmark_FOUND)
 endif()
 
 # One program runs every workload. Each file pays for the headers, so groups compile as one.
-xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp programs.cpp gru.cpp fit.cpp cliffs.cpp loaded.cpp scalar.cpp)
+xgrad_header_only_program(xgrad_bench main.cpp limits.cpp statements.cpp programs.cpp recurrent.cpp networks.cpp streams.cpp fit.cpp cliffs.cpp loaded.cpp scalar.cpp)
 target_link_libraries(xgrad_bench PRIVATE benchmark::benchmark ${quicker_build})
 xgrad_unity(xgrad_bench)
-set_source_files_properties(statements.cpp programs.cpp gru.cpp PROPERTIES UNITY_GROUP training)
-set_source_files_properties(fit.cpp cliffs.cpp loaded.cpp PROPERTIES UNITY_GROUP others)
+set_source_files_properties(statements.cpp programs.cpp recurrent.cpp PROPERTIES UNITY_GROUP training)
+set_source_files_properties(fit.cpp networks.cpp streams.cpp cliffs.cpp loaded.cpp PROPERTIES UNITY_GROUP others)
 
 if(TARGET xgrad::prob AND TARGET xgrad::sundials)
     target_sources(xgrad_bench PRIVATE statistics.cpp)
@@ -34,11 +34,18 @@ set(sse2_flags -march=x86-64)
 set(avx2_flags -march=x86-64-v3)
 set(debug_flags -O0)
 foreach(variant sse2 avx2 debug)
-    xgrad_header_only_program(xgrad_bench_${variant} EXCLUDE_FROM_ALL main.cpp statements.cpp gru.cpp)
+    xgrad_header_only_program(xgrad_bench_${variant} EXCLUDE_FROM_ALL main.cpp statements.cpp recurrent.cpp)
     target_link_libraries(xgrad_bench_${variant} PRIVATE benchmark::benchmark)
     target_compile_options(xgrad_bench_${variant} PRIVATE ${${variant}_flags})
     xgrad_unity(xgrad_bench_${variant})
 endforeach()
+
+# The peer of the streams: release 0.1.0, whose headers scripts/compare unpacks.
+if(EXISTS ${PROJECT_SOURCE_DIR}/build/released/include)
+    xgrad_header_only_program(xgrad_bench_released EXCLUDE_FROM_ALL main.cpp released.cpp)
+    target_include_directories(xgrad_bench_released BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/build/released/include)
+    target_link_libraries(xgrad_bench_released PRIVATE benchmark::benchmark)
+endif()
 
 # The peer for scalar code, which scripts/compare installs.
 find_path(XGRAD_ADEPT_INCLUDE_DIR adept.h HINTS ${PROJECT_SOURCE_DIR}/build/adept/include)

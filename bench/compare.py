@@ -19,7 +19,17 @@ import chart
 import compile_time
 import contest
 from contest import Contestant, Sample, hold, program
-from workloads import AGAINST_CPP, AGAINST_PYTHON, NAMES, POSTERIORS, PROGRAMS, Workload, least_work
+from workloads import (
+    AGAINST_CPP,
+    AGAINST_PYTHON,
+    NAMES,
+    NETWORKS,
+    POSTERIORS,
+    PROGRAMS,
+    STREAMS,
+    Workload,
+    least_work,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = {"torch": "PyTorch", "torch.compile": "PyTorch, compiled", "jax": "JAX"}
@@ -27,7 +37,7 @@ ODD_SIZES = ["chain:349525x3", "gru:50x24x40x100"]
 THREADED = ["chain", "mlp", "gru", "gru_large", "ragged"]
 FLAGGED = [name for name in AGAINST_PYTHON if name not in ("kmeans", "gru_large", "ragged")]
 SECTIONS = ["machine", "peers", "statistics", "threads", "growth", "cliffs", "flags", "tapes"]
-SECTIONS += ["compiling"]
+SECTIONS += ["compiling", "streams", "peaks"]
 # The programs of cliffs.cpp, with the smaller size and how much their work grows at ten times that.
 CLIFFS = {
     "transposed_elements": ("a loop over `transpose(x)[1][i]`", 6400, 10),
@@ -89,6 +99,8 @@ class Comparison:
             return field | {peer: program(self.bench, theirs, sizes, repeats)}, what, target
         if name in PROGRAMS:
             workload = Workload(PROGRAMS[name][0], name, PROGRAMS[name][1], 1, ())
+        elif name in NETWORKS:
+            workload = Workload(NETWORKS[name][0], name, *NETWORKS[name][1:], ())
         else:
             workload = AGAINST_PYTHON[name]
         sizes = sizes or workload.sizes
@@ -96,7 +108,7 @@ class Comparison:
             sys.exit(f"{name} takes {len(workload.sizes)} sizes joined by x")
         field = {"xgrad": program(self.bench, workload.program, sizes, 5)}
         field |= contest.python_peers(self.options.peers.split(","), spec)
-        if self.options.threads == 1 and name not in PROGRAMS:
+        if self.options.threads == 1 and name in AGAINST_PYTHON:
             field["limit"] = program(self.bench, *least_work(name, sizes), 3)
         return field, workload.what, workload.target
 
@@ -128,7 +140,7 @@ class Comparison:
         ]
 
     def peers(self) -> str:
-        every = [*AGAINST_PYTHON, *ODD_SIZES, *PROGRAMS, "epoch", *AGAINST_CPP]
+        every = [*AGAINST_PYTHON, *ODD_SIZES, *PROGRAMS, *NETWORKS, "epoch", *AGAINST_CPP]
         specs = self.options.workloads or every
         header = ["workload", "what", "xgrad", "fastest peer", "ratio", "target", "of the limit"]
         return table(header, map(self.peer_row, specs))
@@ -260,6 +272,44 @@ class Comparison:
                 yield [f"`{name}`", *sizes, against(ours["tape"] / theirs["tape"], 2, False)]
 
         return table(["workload", "xgrad's tape", "Adept's", "ratio"], rows())
+
+    def streams(self) -> str:
+        def rows() -> Iterator[Row]:
+            for units, target in STREAMS.items():
+                field = {
+                    "ours": program(self.bench, "stream", (units, 64)),
+                    "old": program(Path(f"{self.bench}_released"), "stream", (units, 64)),
+                    "single": program(self.bench, "stream", (units, 1)),
+                    "lstm": program(self.bench, "lstm_stream", (units, 64)),
+                    "traced": program(self.bench, "traced_stream", (units, 64)),
+                    "decay": program(self.bench, "decay", (units, 64)),
+                }
+                ours, old, *others = hold(field, self.options.rounds).values()
+                if not math.isclose(ours["loss"], old["loss"], rel_tol=1e-4):
+                    sys.exit(f"the stream gives {ours['loss']}, but the release {old['loss']}")
+                limits = zip(others, (1.3, 1.5, None, None), strict=True)
+                yield [
+                    str(units),
+                    *(f"{sample['us'] / 1.024:.0f} ns" for sample in (ours, old)),
+                    against(old["us"] / ours["us"], target),
+                    *(against(other["us"] / ours["us"], most, False) for other, most in limits),
+                ]
+
+        header = ["units", "a frame", "in 0.1.0", "ratio", "one frame a call", "an LSTM"]
+        return table([*header, "as a `Stream`", "on silence"], rows())
+
+    def peaks(self) -> str:
+        import networks
+
+        def rows() -> Iterator[Row]:
+            for name in ("cnn", "transformer"):
+                sizes = NETWORKS[name][1]
+                ours = program(self.bench, name, sizes, 1)()["step"]
+                theirs = networks.peak_bytes(getattr(networks, name)(*sizes))
+                both = (f"{size / 1e6:.1f} MB" for size in (ours, theirs))
+                yield [f"`{name}`", *both, against(ours / theirs, 1, False)]
+
+        return table(["workload", "xgrad", "PyTorch", "ratio"], rows())
 
     def compiling(self) -> str:
         seconds = compile_time.measure(min(3, self.options.rounds))

@@ -45,7 +45,7 @@ def program(path: Path, name: str, sizes: Sizes = (), repeats: int = 9) -> Conte
             "benchmarks"
         ]
         rows = [row for row in rows if row["run_type"] == "iteration"]
-        counters = ("loss", "peak", "transient", "allocations", "tape")
+        counters = ("loss", "peak", "transient", "allocations", "tape", "step")
         sample = {key: rows[0][key] for key in counters if key in rows[0]}
         return sample | {"us": statistics.median(row["real_time"] for row in rows)}
 

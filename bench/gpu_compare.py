@@ -53,7 +53,7 @@ def main() -> None:
     }
     fields = {
         "chain": chain_peers(),
-        "gru": {"cuDNN": peers.torch_gru("gru", peers.SIZES["gru"], DEVICE)},
+        "gru": {"cuDNN": peers.torch_recurrence("gru", peers.SIZES["gru"], DEVICE)},
     }
     agree = True
     for name, field in fields.items():

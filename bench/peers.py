@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from workloads import PROGRAMS
+from workloads import NETWORKS, PROGRAMS
 
 Sizes = tuple[int, ...]
 Step = Callable[[], Any]  # computes the loss and all gradients, and returns the loss
@@ -38,6 +38,8 @@ SIZES: dict[str, Sizes] = {
     "gru": (64, 32, 64, 128),
     "gru_large": (32, 64, 256, 512),
     "ragged": (128, 64, 128),
+    "lstm_small": (100, 1, 8, 32),
+    "lstm": (64, 32, 64, 128),
 }
 ROW_WISE = ("softmax", "layer_norm", "gelu")
 
@@ -135,17 +137,19 @@ def torch_rows(name: str, size: Sizes) -> Step:
     return step
 
 
-def gru_weights(inputs: int, units: int) -> list[Any]:
-    shapes = [(3 * units, inputs), (3 * units, units), (3 * units,), (3 * units,)]
+def recurrent_weights(name: str, inputs: int, units: int) -> list[Any]:
+    rows = (4 if name.startswith("lstm") else 3) * units
+    shapes = [(rows, inputs), (rows, units), (rows,), (rows,)]
     return [fill(shape, k, units**-0.5) for k, shape in enumerate(shapes, 1)]
 
 
-def torch_gru(name: str, size: Sizes, device: str = "cpu") -> Step:
+def torch_recurrence(name: str, size: Sizes, device: str = "cpu") -> Step:
     import torch
 
     torch.set_num_threads(THREADS)
-    net = torch.nn.GRU(*size[-2:])
-    for parameter, values in zip(net.parameters(), gru_weights(*size[-2:]), strict=True):
+    net = (torch.nn.LSTM if name.startswith("lstm") else torch.nn.GRU)(*size[-2:])
+    weights = recurrent_weights(name, *size[-2:])
+    for parameter, values in zip(net.parameters(), weights, strict=True):
         parameter.data = torch.from_numpy(values)
     if name == "ragged":
         lengths = [1 + (i * 37 % 64) ** 2 // 32 for i in range(size[0])]
@@ -164,22 +168,29 @@ def torch_gru(name: str, size: Sizes, device: str = "cpu") -> Step:
     return step
 
 
-def jax_gru(size: Sizes) -> Problem:
+def jax_recurrence(name: str, size: Sizes) -> Problem:
     import jax
     import jax.numpy as jnp
 
     def loss(w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any, x: Any) -> Any:
-        def cell(h: Any, from_x: Any) -> tuple[Any, Any]:
+        def gru(h: Any, from_x: Any) -> tuple[Any, Any]:
             xr, xu, xc = jnp.split(from_x, 3, 1)
             hr, hu, hc = jnp.split(h @ w_hh.T + b_hh, 3, 1)
             r, u = jax.nn.sigmoid(xr + hr), jax.nn.sigmoid(xu + hu)
             h = (1 - u) * jnp.tanh(xc + r * hc) + u * h
             return h, h
 
-        h0 = jnp.zeros((size[1], size[3]), jnp.float32)
-        return (jax.lax.scan(cell, h0, x @ w_ih.T + b_ih)[1] ** 2).sum()
+        def lstm(state: Any, from_x: Any) -> tuple[Any, Any]:
+            i, f, g, o = jnp.split(from_x + state[0] @ w_hh.T + b_hh, 4, 1)
+            c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+            return (h, c), h
 
-    return gru_weights(*size[-2:]), [fill(size[:3], 5)], loss
+        h0 = jnp.zeros((size[1], size[3]), jnp.float32)
+        cell = (lstm, (h0, h0)) if name.startswith("lstm") else (gru, h0)
+        return (jax.lax.scan(*cell, x @ w_ih.T + b_ih)[1] ** 2).sum()
+
+    return recurrent_weights(name, *size[-2:]), [fill(size[:3], 5)], loss
 
 
 def torch_step(name: str, size: Sizes, compiled: bool) -> Step:
@@ -210,8 +221,12 @@ def jax_step(name: str, size: Sizes) -> Step:
         import programs
 
         variables, constants, loss = getattr(programs, name)(*size)
-    elif name.startswith("gru"):
-        variables, constants, loss = jax_gru(size)
+    elif name in NETWORKS:
+        import networks
+
+        variables, constants, loss = getattr(networks, f"jax_{name}")(*size)
+    elif name.startswith(("gru", "lstm")):
+        variables, constants, loss = jax_recurrence(name, size)
     else:
         variables, constants, loss = problem(name, size, jnp, jax.nn.logsumexp)
     args = [jnp.asarray(a) for a in variables + constants]
@@ -222,13 +237,18 @@ def jax_step(name: str, size: Sizes) -> Step:
 def make_step(peer: str, spec: str) -> Step | None:
     """The step of a peer for WORKLOAD[:SIZExSIZE...], if it has one."""
     name, _, sizes = spec.partition(":")
-    size = tuple(map(int, sizes.split("x"))) if sizes else SIZES.get(name) or PROGRAMS[name][1]
+    usual = SIZES.get(name) or (PROGRAMS | NETWORKS)[name][1]
+    size = tuple(map(int, sizes.split("x"))) if sizes else usual
+    if name in NETWORKS and (peer != "jax" or name not in ("cnn", "transformer")):
+        import networks
+
+        return getattr(networks, name)(*size) if peer == "torch" else None
     if peer == "jax":
         return None if name in ("ragged", *ROW_WISE) else jax_step(name, size)
     if name in PROGRAMS or name in ROW_WISE:
         return torch_rows(name, size) if peer == "torch" and name in ROW_WISE else None
-    if name.startswith("gru") or name == "ragged":  # torch.compile leaves a GRU to eager mode
-        return torch_gru(name, size) if peer == "torch" else None
+    if name.startswith(("gru", "lstm", "ragged")):  # torch.compile leaves these to eager mode
+        return torch_recurrence(name, size) if peer == "torch" else None
     return torch_step(name, size, peer != "torch")
 
 

@@ -21,6 +21,17 @@ void time_training(benchmark::State& state, Step step) {
         static_cast<double>(after.system_allocations - before.system_allocations);
 }
 
+/// Gives each leaf that trains values that follow from its name and shape, as networks.py does.
+inline void fill_weights(const xg::Parameters<float>& leaves) {
+    for (const auto& [name, var] : leaves) {
+        if (var.requires_grad()) {
+            const auto terms = static_cast<double>(var.size()) / static_cast<double>(var.shape(0));
+            var.set_value(fill<float>(var.shape(), std::accumulate(name.begin(), name.end(), 0),
+                                      1 / std::sqrt(terms)));
+        }
+    }
+}
+
 /// Times the gradients of `loss()` by some leaves.
 template <class T, class Loss>
 void time_loss(benchmark::State& state, const xg::Parameters<T>& leaves, Loss loss) {

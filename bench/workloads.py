@@ -45,7 +45,21 @@ AGAINST_PYTHON = {
     "ragged": Workload(
         "128 sequences of 1 to 125 steps", "ragged", (128, 64, 128), 5, (256, 64, 128)
     ),
+    "lstm_small": Workload("as `gru_small`", "lstm", (100, 1, 8, 32), 5, (50000, 1, 8, 32)),
+    "lstm": Workload("as `gru`", "lstm", (64, 32, 64, 128), 1.3, (256, 32, 64, 128)),
 }
+
+# Those of networks.cpp and networks.py: what each is, its sizes, and its target.
+NETWORKS: dict[str, tuple[str, Sizes, float]] = {
+    "cnn": ("a step on [64, 1, 28, 28]: 3 by 3 to 16 and 32 channels", (64, 28, 16), 1.3),
+    "transformer": ("a step of an encoder layer on [8, 128, 384]", (8, 128, 384, 12), 1.2),
+    "resnet": ("ResNet-18 on one image, forward", (1, 224), 1.1),
+    "minilm": ("MiniLM on 32 tokens, forward", (32,), 1.1),
+    "wavenet": ("an amplifier's WaveNet: 8192 frames as a `Stream`", (8192, 64), 3),
+}
+
+# The units of a GRU's stream, and how many times as fast it must be as that of release 0.1.0.
+STREAMS = {8: 2.7, 16: 2.5, 32: 2.2, 64: 1.7}
 
 # Those of programs.cpp and programs.py, with their sizes. Each must be at least as fast as JAX.
 PROGRAMS: dict[str, tuple[str, Sizes]] = {
@@ -100,7 +114,7 @@ POSTERIORS = {
     "mixture": "`compile`",
 }
 
-NAMES = [*AGAINST_PYTHON, *PROGRAMS, "epoch", *AGAINST_CPP]
+NAMES = [*AGAINST_PYTHON, *PROGRAMS, *NETWORKS, "epoch", *AGAINST_CPP]
 
 
 def least_work(name: str, size: Sizes) -> tuple[str, Sizes]:
@@ -124,5 +138,5 @@ def least_work(name: str, size: Sizes) -> tuple[str, Sizes]:
         lengths = (1 + (i * 37 % 64) ** 2 // 32 for i in range(size[0]))
         rows = sum(lengths) if name == "ragged" else size[0] * size[1]
         inputs, units = size[-2:]
-        products = rows * 3 * units * (2 * inputs + 3 * units)
+        products = rows * (4 if name.startswith("lstm") else 3) * units * (2 * inputs + 3 * units)
     return "fma", (max(1, 2 * products // 1000),)

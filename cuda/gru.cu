@@ -19,14 +19,14 @@ Matrix<V> dense_rows(V* data, Index rows, Index cols) {
 /// The lanes on the device, and a state for each.
 template <class T>
 struct Lanes {
-    std::span<const GruLane> host;
+    std::span<const SequenceLane> host;
     Index n;
-    Scratch<GruLane> copy{host};
+    Scratch<SequenceLane> copy{host};
     Scratch<T> states{std::ssize(host) * n};
 
     Index live(Index step) const {
         return std::partition_point(host.begin(), host.end(),
-                                    [&](const GruLane& lane) { return lane.length > step; }) -
+                                    [&](const SequenceLane& lane) { return lane.length > step; }) -
                host.begin();
     }
 
@@ -78,7 +78,7 @@ void Gru<T>::forward(T* work, T* y, T* last) const {
 
     const Lanes<T> batch{lanes, n};
     const Scratch<T> scratch(std::ssize(lanes) * 4 * n);  // the three recurrent products, then r∘h
-    const GruLane* order = batch.copy.data();
+    const SequenceLane* order = batch.copy.data();
     T* h = batch.states.data();
     T* products = scratch.data();
     const bool after = reset_after;
@@ -115,12 +115,13 @@ void Gru<T>::forward(T* work, T* y, T* last) const {
 }
 
 template <class T>
-void Gru<T>::backward(const T* work, const T* dy, const T* dlast, const GruArrays<T>& into) const {
+void Gru<T>::backward(const T* work, const T* dy, const T* dlast,
+                      const RecurrentArrays<T>& into) const {
     const Index n = in.wh.rows;
     const Lanes<T> batch{lanes, n};
     const Scratch<T> all(in.x.rows * 4 * n);
     const Scratch<T> scratch(std::ssize(lanes) * 4 * n);  // the gradients of forward's scratch
-    const GruLane* order = batch.copy.data();
+    const SequenceLane* order = batch.copy.data();
     T* dh = batch.states.data();
     T* gradients = all.data();
     T* products = scratch.data();

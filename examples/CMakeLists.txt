@@ -6,13 +6,16 @@ xgrad_plugin(times_plugin user_op/plugin.cpp)
 add_dependencies(user_op times_plugin)
 add_test(NAME "example: user_op" COMMAND user_op $<TARGET_FILE:times_plugin> times.safetensors)
 
+# The file is in the folder that XGRAD_DATA_DIR names, or a variable that follows.
 function(example_with_data name file output)
     xgrad_program(${name} ${name}/main.cpp)
     add_test(NAME "example: ${name}"
-             COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${name}> -DFILE=${file}
+             COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:${name}> -DFILE=${file} -DVARIABLE=${ARGN}
                      "-DOUTPUT=${output}" -P ${PROJECT_SOURCE_DIR}/tests/examples/with_data.cmake)
     set_tests_properties("example: ${name}" PROPERTIES SKIP_REGULAR_EXPRESSION "skipped:")
 endfunction()
+example_with_data(resnet resnet18.a1_in1k "new images: (9[0-9]|100)" XGRAD_MODELS_DIR)
+example_with_data(minilm all-MiniLM-L6-v2 "0[.]645[01]  A kitten.*-0[.]020[45]  Interest" XGRAD_MODELS_DIR)
 example_with_data(speaker_id japanese_vowels.safetensors "test accuracy: (9[5-9]|100)")
 example_with_data(pedal ts9_pedal.safetensors "1000 frames")
 if(TARGET xgrad::prob)
@@ -30,6 +33,7 @@ foreach(name curve_errors gaussian_process greeks ode)
     checked_example(${name} fitting/${name}.cpp)
 endforeach()
 
+checked_example(amp amp/main.cpp)
 checked_example(pinn higher/pinn.cpp)
 checked_example(force_field higher/force_field.cpp)
 

@@ -45,7 +45,7 @@ else()
     test_group(scalars lifted/apply_scalar lifted/vmap robust/random_scalar_code scalar/numbers)
     test_group(training check/check nn/layers nn/losses optim/optimizers optim/sparse
                robust/long_sums)
-    test_group(sequences backend/cpu/threads nn/gru seq/functions seq/gru seq/ragged)
+    test_group(sequences backend/cpu/threads nn/recurrent seq/functions seq/gru seq/ragged)
 endif()
 test_group(engine backend/cpu/blas backend/cpu/driver backend/cpu/loop_order
            expr/statement graph/apply graph/backward
@@ -57,7 +57,8 @@ test_group(files function/compile function/format function/function function/reg
 
 # These compile hundreds of statements and run few, so they are not optimised. They link last.
 if(NOT XGRAD_QUICK_TESTS)
-    add_library(science_tests OBJECT ops/decompositions.cpp ops/parts.cpp ode/equations.cpp)
+    add_library(science_tests OBJECT ops/decompositions.cpp ops/parts.cpp ode/equations.cpp
+                examples/pretrained.cpp function/stream.cpp io/resume.cpp nn/networks.cpp)
     xgrad_own_target(science_tests)
     xgrad_unity(science_tests)
     target_compile_options(science_tests PRIVATE -O0)

@@ -1,5 +1,5 @@
-// Compiled functions, traced ones that save, load and run without their source, and the registry
-// of your own ops.
+// Compiled functions, traced ones that save, load and run without their source, streams of
+// those, and the registry of your own ops.
 #pragma once
 
 #include <xgrad/ops.hpp>
@@ -9,14 +9,16 @@
 #include <xgrad/core/random.hpp>
 #include <xgrad/function/compile.hpp>
 #include <xgrad/function/registry.hpp>
+#include <xgrad/function/stream.hpp>
 #include <xgrad/function/trace.hpp>
 #include <xgrad/io/parameters.hpp>
 #include <xgrad/nn/losses.hpp>
-#include <xgrad/seq/gru.hpp>
+#include <xgrad/seq/recurrence.hpp>
 
 #ifdef XGRAD_DEFINITIONS
 #include <xgrad/function/compiled.hpp>
 #include <xgrad/function/members.hpp>
+#include <xgrad/function/stream/planner.hpp>
 #include <xgrad/function/tracing.hpp>
 #endif
 

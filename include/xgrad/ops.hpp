@@ -6,8 +6,10 @@
 #include <xgrad/ops/activation.hpp>
 #include <xgrad/ops/arithmetic.hpp>
 #include <xgrad/ops/assign.hpp>
+#include <xgrad/ops/attention.hpp>
 #include <xgrad/ops/cast.hpp>
 #include <xgrad/ops/comparison.hpp>
+#include <xgrad/ops/convolution.hpp>
 #include <xgrad/ops/exponential.hpp>
 #include <xgrad/ops/geometry.hpp>
 #include <xgrad/ops/index.hpp>
@@ -16,6 +18,7 @@
 #include <xgrad/ops/parts.hpp>
 #include <xgrad/ops/per_sample.hpp>
 #include <xgrad/ops/piecewise.hpp>
+#include <xgrad/ops/pooling.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/reduce.hpp>
 #include <xgrad/ops/scan.hpp>

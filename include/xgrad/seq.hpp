@@ -4,6 +4,6 @@
 #include <xgrad/core/hide_macros.inc>
 
 #include <xgrad/seq/functions.hpp>
-#include <xgrad/seq/gru.hpp>
+#include <xgrad/seq/recurrence.hpp>
 
 #include <xgrad/core/restore_macros.inc>

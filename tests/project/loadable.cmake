@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 file(READ ${INCLUDE_DIR}/xgrad/function/catalogue.hpp catalogue)
 file(GLOB headers ${INCLUDE_DIR}/xgrad/*/*.hpp)
-set(never_traced Polygamma PlacedSum KernelVjp RowCode Cofactors Odeint Root)
+set(never_traced Polygamma PlacedSum KernelVjp RowCode Cofactors Odeint Root Unpool)
 set(offered Ndtri Gamma Beta LogStudentTail)  # they need Boost
 set(count 0)
 foreach(header ${headers})

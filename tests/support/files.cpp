@@ -43,10 +43,10 @@ Path reference_file(const std::string& name) {
     return Path(TEST_FILES) / name;
 }
 
-std::optional<Path> data_file(const std::string& name) {
-    const char* folder = std::getenv("XGRAD_DATA_DIR");
+std::optional<Path> data_file(const std::string& name, const char* variable) {
+    const char* folder = std::getenv(variable);
     if (folder == nullptr) {
-        std::cout << "skipped: XGRAD_DATA_DIR must name a folder with " << name << '\n';
+        std::cout << "skipped: " << variable << " must name a folder with " << name << '\n';
         return std::nullopt;
     }
     return Path(folder) / name;

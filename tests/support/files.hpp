@@ -36,8 +36,8 @@ inline std::span<const std::byte> bytes(const std::string& text) {
 /// A file that tests/reference/make_files.py makes or checks.
 Path reference_file(const std::string& name);
 
-/// A file under XGRAD_DATA_DIR. Without that, it prints what makes ctest show the test as skipped.
-std::optional<Path> data_file(const std::string& name);
+/// A file in the folder that a variable names. Without that, it has ctest show the test as skipped.
+std::optional<Path> data_file(const std::string& name, const char* variable = "XGRAD_DATA_DIR");
 
 /// A safetensors file of this header and data.
 std::string safetensors_of(const std::string& header, const std::string& data = "");

@@ -37,7 +37,31 @@ public:
         return std::rotl(a + d, 23) + a;
     }
 
+    /// Where it stands, as 64 hexadecimal digits that a file's metadata can hold.
+    std::string state() const {
+        std::string text;
+        for (std::size_t i = 0; i < 64; ++i) {
+            text += digits[state_[i / 16] >> (60 - i % 16 * 4) & 15];
+        }
+        return text;
+    }
+
+    /// The generator that goes on from a `state()`. `FormatError` for any other text.
+    static Rng from_state(std::string_view state) {
+        if (state.size() != 64 || state.find_first_not_of(digits) != std::string_view::npos ||
+            state.find_first_not_of('0') == std::string_view::npos) {
+            detail::fail<FormatError>({"Rng::from_state: needs the 64 digits that state() gives"});
+        }
+        Rng rng;
+        for (std::size_t i = 0; i < 64; ++i) {
+            rng.state_[i / 16] = rng.state_[i / 16] << 4 | digits.find(state[i]);
+        }
+        return rng;
+    }
+
 private:
+    static constexpr std::string_view digits = "0123456789abcdef";
+
     std::array<std::uint64_t, 4> state_{};
 };
 

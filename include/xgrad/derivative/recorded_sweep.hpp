@@ -158,7 +158,7 @@ private:
     void pass_op(OpNode<T, Device>& node, const Handle& gradient) {
         const OpCall<T, Device>& call = node.call();
         const std::span<const Layout> places = node.outputs();
-        VjpCall rule{call.op->name(), call.shapes};
+        VjpCall rule{.op = call.op->name(), .shapes = call.shapes, .saved = call.saved};
         for (std::size_t i = 0; i < call.inputs.size(); ++i) {
             rule.inputs.push_back({call.inputs[i], NodeRef::share(node.inputs[i].node)});
             rule.needed.push_back(needs(i));

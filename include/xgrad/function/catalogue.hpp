@@ -6,18 +6,21 @@
 #include <xgrad/math/density_parts.hpp>
 #include <xgrad/nn/losses.hpp>
 #include <xgrad/ops/activation.hpp>
+#include <xgrad/ops/attention.hpp>
 #include <xgrad/ops/comparison.hpp>
+#include <xgrad/ops/convolution.hpp>
 #include <xgrad/ops/exponential.hpp>
 #include <xgrad/ops/index.hpp>
 #include <xgrad/ops/join.hpp>
 #include <xgrad/ops/matrix.hpp>
 #include <xgrad/ops/normalize.hpp>
 #include <xgrad/ops/piecewise.hpp>
+#include <xgrad/ops/pooling.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/reduce.hpp>
 #include <xgrad/ops/scan.hpp>
-#include <xgrad/seq/gru.hpp>
 #include <xgrad/seq/moves.hpp>
+#include <xgrad/seq/recurrence.hpp>
 #include <xgrad/seq/segments.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -27,9 +30,10 @@ using ElementwiseOps =
          ops::ExponentialOps, ops::Activations, ops::ReductionParts, ops::CmathOps,
          ops::SpecialFunctions, ops::DensityParts>;
 
-using ArrayOps = List<IndexingOps, JoiningOps, ShiftingOps, Scans, Products, TriangleOps,
-                      FactoringOps, DeterminantOps, TieOps, Decompositions, MatrixFunctions,
-                      NormalizingOps, Losses, MovingOps, SegmentOps, Recurrences>;
+using ArrayOps =
+    List<IndexingOps, JoiningOps, ShiftingOps, Scans, Products, TriangleOps, FactoringOps,
+         DeterminantOps, TieOps, Decompositions, MatrixFunctions, NormalizingOps, Convolutions,
+         PoolingOps, AttentionOps, Losses, MovingOps, SegmentOps, Recurrences>;
 
 /// Calls `f(op)` for each op of a list and of the lists within it.
 template <class Op, class F>

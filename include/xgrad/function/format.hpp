@@ -107,7 +107,7 @@ public:
             static_cast<std::size_t>(saved["output"].integer(0, std::ssize(dtypes_) - 1));
         saved["output"].require(dtypes_[graph.output] == graph.dtype, "of the function's dtype");
         graph.finish();
-        assign_values(parameters, read_values(table, parameters));
+        read_values(table, parameters).assign(parameters);
     }
 
 private:

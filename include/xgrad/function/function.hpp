@@ -11,6 +11,10 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 
 struct Graph;
 
+struct FunctionAccess {
+    static const Graph& graph(const auto& function) { return function.graph(); }
+};
+
 /// What a Function was given for one argument.
 struct Given {
     Handle values;
@@ -92,6 +96,7 @@ public:
 
 private:
     friend detail::Access;
+    friend detail::FunctionAccess;
 
     Function(detail::Access /*key*/, std::shared_ptr<const detail::Graph> steps,
              Parameters<T, Device> leaves)

@@ -90,17 +90,7 @@ Shape Function<T, Device>::output_shape(const std::vector<Shape>& shapes) const 
 
 template <class T, class Device>
 Function<T, Device> Function<T, Device>::clone() const {
-    const std::vector<std::size_t>& firsts = detail::first_positions(parameters_);
-    Parameters<T, Device> copies;
-    for (const auto& [name, var] : parameters_) {
-        const std::size_t first = firsts[copies.size()];
-        copies.add(name, first < copies.size() ? copies[first] : Var<T, Device>(var.value()));
-        copies[-1].set_requires_grad(var.requires_grad());
-        if (detail::leaf_of(var).sparse) {
-            detail::leaf_of(copies[-1]).make_sparse();
-        }
-    }
-    return {detail::Access{}, graph_, std::move(copies)};
+    return {detail::Access{}, graph_, detail::cloned(parameters_)};
 }
 
 template <class T, class Device>

@@ -140,6 +140,18 @@ public:
                            recipe_.over.keep ? ", keep_dims)" : ")"});
     }
 
+    std::string_view name() const {
+        return recipe_.reducer != nullptr ? recipe_.reducer->name : recipe_.program.back()->name;
+    }
+
+    const Recipe<T>& recipe() const { return recipe_; }
+
+    KernelsRef<T> forward_kernels() const {
+        return compiled_ != nullptr
+                   ? static_kernels(*compiled_)
+                   : std::make_shared<Interpreted<T>>(code_, recipe_.operands.size(), 0, 0);
+    }
+
 private:
     Reduce<T> reduce_to(const Shape& result) const {
         return {recipe_.reducer, recipe_.over.axes, result};
@@ -148,10 +160,6 @@ private:
     template <class Kind>
     bool is() const {
         return recipe_.reducer != nullptr && name() == Kind::name;
-    }
-
-    std::string_view name() const {
-        return recipe_.reducer != nullptr ? recipe_.reducer->name : recipe_.program.back()->name;
     }
 
     Shape reduced_shape(const Shape& loop) const {

@@ -160,6 +160,28 @@ const std::vector<std::size_t>& first_positions(const Parameters<T, Device>& par
     return Access::parts(parameters);
 }
 
+/// A new leaf with the value of another, which is frozen or sparse if that is.
+template <class T, class Device>
+Var<T, Device> cloned(const Var<T, Device>& leaf) {
+    const Var<T, Device> copy(leaf.value());
+    copy.set_requires_grad(leaf.requires_grad());
+    if (leaf_of(leaf).sparse) {
+        leaf_of(copy).make_sparse();
+    }
+    return copy;
+}
+
+/// Leaves that were tied stay so.
+template <class T, class Device>
+Parameters<T, Device> cloned(const Parameters<T, Device>& parameters) {
+    Parameters<T, Device> copies;
+    for (const auto& [name, var] : parameters) {
+        const std::size_t first = first_positions(parameters)[copies.size()];
+        copies.add(name, first < copies.size() ? copies[first] : cloned(var));
+    }
+    return copies;
+}
+
 /// Calls `f(position, leaf)` once for each leaf, however many names it has.
 template <class T, class Device, class F>
 void for_each_leaf(const Parameters<T, Device>& parameters, F f) {

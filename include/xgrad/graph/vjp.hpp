@@ -14,6 +14,7 @@ struct VjpCall {
     PoolVector<Handle> outputs{};
     PoolVector<Handle> output_grads{};
     PoolVector<bool> needed{};
+    std::span<const ArrayRef> saved{};  // under `create_graph`; they carry no derivative
 
     // What the rule gives: terms of the inputs' gradients, or else its outputs computed again from
     // other ops, which the caller differentiates.

@@ -7,7 +7,8 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-inline constexpr Index optimizer_format_version = 1;
+/// A file with one group is written as version 1, which has no "groups".
+inline constexpr Index optimizer_format_version = 2;
 inline constexpr const char* optimizer_key = "xgrad.optimizer";
 
 template <class O>
@@ -16,19 +17,16 @@ using MethodOf = Method<std::remove_cvref_t<decltype(std::declval<O>().options()
 template <class O>
 concept IsOptimizer = requires { MethodOf<O>::moment_names; };
 
-/// Calls `f(name, option)` for each of an optimiser's options.
-template <class Options, class F>
-void for_each_option(Options& options, F f) {
-    f("lr", options.lr);
-    f("weight_decay", options.weight_decay);
-    if constexpr (requires { options.momentum; }) {
-        f("momentum", options.momentum);
-        f("nesterov", options.nesterov);
-    } else {
-        f("beta1", options.beta1);
-        f("beta2", options.beta2);
-        f("eps", options.eps);
+/// For each group after the first, the names of its parameters.
+template <class O>
+std::vector<std::vector<std::string>> names_by_group(const O& optimizer) {
+    std::vector<std::vector<std::string>> names(optimizer.group_count());
+    const History* history = Access::parts(optimizer).data();
+    for (const auto& entry : optimizer.parameters()) {
+        names[history++->group].push_back(entry.name);
     }
+    names.erase(names.begin());
+    return names;
 }
 
 template <class O>
@@ -39,9 +37,13 @@ std::string moment_tensor(std::size_t moment, const std::string& parameter) {
 template <class O, class Json = JsonFor<O>>
 Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
     Contents contents = contents_of(optimizer.parameters(), metadata);
-    State options;
-    for_each_option(optimizer.options(),
-                    [&](const char* name, auto value) { options.set(name, value); });
+    const auto options_of = [&](Index group) {
+        State options;
+        MethodOf<O>::for_each_option(
+            [&](const char* name, auto value) { options.set(name, value); },
+            optimizer.options(group));
+        return json_of<Json>(options);
+    };
     Json steps = Json::object();
     const History* history = Access::parts(optimizer).data();
     for (const auto& entry : optimizer.parameters()) {
@@ -57,12 +59,30 @@ Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
         }
         ++history;
     }
-    contents.metadata[optimizer_key] =
-        dump_json(Json::object({{"version", optimizer_format_version},
-                                {"name", MethodOf<O>::name},
-                                {"options", json_of<Json>(options)},
-                                {"steps", steps}}));
+    const bool has_groups = optimizer.group_count() > 1;
+    Json json = Json::object({{"version", has_groups ? optimizer_format_version : 1},
+                              {"name", MethodOf<O>::name},
+                              {"options", options_of(0)},
+                              {"steps", steps}});
+    std::vector<Json> groups;
+    for (const std::vector<std::string>& names : names_by_group(optimizer)) {
+        groups.push_back(
+            Json::object({{"options", options_of(std::ssize(groups) + 1)}, {"names", names}}));
+    }
+    if (has_groups) {
+        json["groups"] = groups;
+    }
+    contents.metadata[optimizer_key] = dump_json(json);
     return contents;
+}
+
+template <class Json>
+std::set<std::string> texts_of(const Field<Json>& list) {
+    std::set<std::string> texts;
+    for (const Field<Json>& item : list.items(max_elements)) {
+        texts.insert(item.text());
+    }
+    return texts;
 }
 
 /// An optimiser of the same leaves as `like`, in the file's state.
@@ -79,12 +99,31 @@ O read_optimizer(const TensorTable& table, const O& like) {
         fail<FormatError>(
             {"it holds the state of ", saved["name"].text(), ", not of ", MethodOf<O>::name});
     }
-    auto options = like.options();
-    for_each_option(options,
-                    [state = state_of(saved["options"])]<class V>(const char* name, V& value) {
-                        value = state.template get<V>(name);
-                    });
-    O optimizer(like.parameters(), options);
+    const auto names = names_by_group(like);
+    const auto groups =
+        saved.has("groups") ? saved["groups"].items(max_elements) : std::vector<Field<Json>>();
+    if (groups.size() != names.size()) {
+        fail<FormatError>({"it has ", groups.size() + 1, " groups, and the optimiser ",
+                           names.size() + 1, "; call add_group as before saving"});
+    }
+    O optimizer = like;
+    for (std::size_t group = 0; group <= groups.size(); ++group) {
+        const Field<Json>& own = group == 0 ? saved : groups[group - 1];
+        auto options = like.options();
+        MethodOf<O>::for_each_option(
+            [state = state_of(own["options"])]<class V>(const char* name, V& value) {
+                value = state.template get<V>(name);
+            },
+            options);
+        GroupAccess::set_options(optimizer, group, options);
+        if (group > 0 &&
+            texts_of(own["names"]) != std::set(names[group - 1].begin(), names[group - 1].end())) {
+            fail<FormatError>({"its group ", group, " has other parameters than the optimiser's"});
+        }
+    }
+    for (History& history : Access::parts(optimizer)) {
+        history = {.group = history.group};
+    }
     const std::vector<std::size_t>& firsts = first_positions(like.parameters());
     std::set<std::string> unused;
     for (const auto& entry : table.entries) {
@@ -136,7 +175,7 @@ void load(const detail::Readable auto& source, O& optimizer) {
         return std::pair{detail::read_values(table, optimizer.parameters()),
                          detail::read_optimizer(table, optimizer)};
     });
-    detail::assign_values(optimizer.parameters(), values);
+    values.assign(optimizer.parameters());
     optimizer = std::move(resumed);
 }
 

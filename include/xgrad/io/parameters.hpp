@@ -7,6 +7,23 @@
 #include <cstring>
 #include <set>
 
+namespace xg {
+
+struct LoadOptions {
+    /// Only the file's names that start with this are read, and without it.
+    std::string prefix{};
+    /// Whether a name that is missing or unexpected is an error.
+    bool strict = true;
+};
+
+/// Both lists are sorted.
+struct LoadReport {
+    std::vector<std::string> missing;     ///< the parameters that keep their values
+    std::vector<std::string> unexpected;  ///< the file's other names, without the prefix
+};
+
+}  // namespace xg
+
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// Tensors and metadata whose names start with this are the library's own.
@@ -58,15 +75,16 @@ Tensor<T> read_shaped(const TensorTable& table, const std::string& name, const S
     return read_tensor<T>(table, name);
 }
 
-/// For each parameter, the position of the first of its leaf's names that the file has. PyTorch
-/// saves tied weights under only one. Throws if a leaf has none, or if the file has other names.
+/// For each parameter, the position of the first of its leaf's names that the file has, or else
+/// their count. PyTorch saves tied weights under only one.
 template <class T, class Device>
 std::vector<std::size_t> stored_positions(const TensorTable& table,
-                                          const Parameters<T, Device>& parameters) {
+                                          const Parameters<T, Device>& parameters,
+                                          const LoadOptions& options, LoadReport& report) {
     std::set<std::string> extra;
     for (const auto& entry : table.entries) {
-        if (!entry.first.starts_with(reserved_prefix)) {
-            extra.insert(entry.first);
+        if (!entry.first.starts_with(reserved_prefix) && entry.first.starts_with(options.prefix)) {
+            extra.insert(entry.first.substr(options.prefix.size()));
         }
     }
     const std::vector<std::string> names = parameters.names();
@@ -84,43 +102,59 @@ std::vector<std::size_t> stored_positions(const TensorTable& table,
             missing.insert(names[i]);
         }
     }
-    if (!missing.empty() || !extra.empty()) {
-        fail<FormatError>({"its names differ from the parameters'",
+    if (options.strict && (!missing.empty() || !extra.empty())) {
+        fail<FormatError>({"its names",
+                           options.prefix.empty() ? "" : " after '" + options.prefix + "'",
+                           " differ from the parameters'",
                            missing.empty() ? "" : "; missing: ", list_names(missing),
                            extra.empty() ? "" : "; extra: ", list_names(extra)});
     }
+    report = {{missing.begin(), missing.end()}, {extra.begin(), extra.end()}};
     return stored;
 }
 
-/// The file's value for each parameter. Nothing is changed yet.
+/// What a file has for some parameters. Nothing is changed until `assign`.
 template <class T, class Device>
-std::vector<Tensor<T, Device>> read_values(const TensorTable& table,
-                                           const Parameters<T, Device>& parameters) {
-    const std::vector<std::size_t> stored = stored_positions(table, parameters);
+struct LoadedValues {
+    std::vector<std::optional<Tensor<T, Device>>> values{};
+    LoadReport report{};
+
+    void assign(const Parameters<T, Device>& parameters) const {
+        for (std::size_t i = 0; i < values.size(); ++i) {
+            if (const auto& value = values[i]) {
+                parameters[i].set_value(*value);
+            }
+        }
+    }
+};
+
+template <class T, class Device>
+LoadedValues<T, Device> read_values(const TensorTable& table,
+                                    const Parameters<T, Device>& parameters,
+                                    const LoadOptions& options = {}) {
+    LoadedValues<T, Device> loaded;
+    const std::vector<std::size_t> stored =
+        stored_positions(table, parameters, options, loaded.report);
     const std::vector<std::size_t>& firsts = first_positions(parameters);
     const std::vector<std::string> names = parameters.names();
-    std::vector<Tensor<T, Device>> values;
     for (std::size_t i = 0; i < names.size(); ++i) {
-        const Shape shape = parameters[i].shape();
-        values.push_back(firsts[i] == i
-                             ? read_shaped<T>(table, names[stored[i]], shape).template to<Device>()
-                             : values[firsts[i]]);
-        if (stored[i] != i && table.entries.contains(names[i]) &&
-            !same_bits(Access::array(values[i].template to<Cpu>()),
-                       Access::array(read_shaped<T>(table, names[i], shape)))) {
+        const auto read = [&](std::size_t name) {
+            return read_shaped<T>(table, options.prefix + names[name], parameters[i].shape());
+        };
+        if (stored[i] == names.size()) {
+            loaded.values.emplace_back();
+            continue;
+        }
+        const Tensor<T, Device> value = firsts[i] == i ? read(stored[i]).template to<Device>()
+                                                       : loaded.values[firsts[i]].value();
+        if (stored[i] != i && table.entries.contains(options.prefix + names[i]) &&
+            !same_bits(Access::array(value.template to<Cpu>()), Access::array(read(i)))) {
             fail<FormatError>({"'", names[stored[i]], "' and '", names[i],
                                "' are one leaf, but differ in the file"});
         }
+        loaded.values.emplace_back(value);
     }
-    return values;
-}
-
-template <class T, class Device>
-void assign_values(const Parameters<T, Device>& parameters,
-                   const std::vector<Tensor<T, Device>>& values) {
-    for (std::size_t i = 0; i < values.size(); ++i) {
-        parameters[i].set_value(values[i]);
-    }
+    return loaded;
 }
 
 }}  // namespace xg::detail::XGRAD_ISA
@@ -137,14 +171,17 @@ void save(const std::filesystem::path& path, const Parameters<T, Device>& parame
     });
 }
 
-/// Sets every leaf from a safetensors file, given as a path or a span of bytes. `FormatError`,
-/// with no leaf changed, if the file is damaged or a name is missing, extra or misshapen. A leaf
-/// with several names needs only one of them.
+/// Sets the leaves from a safetensors file, given as a path or a span of bytes, or from the index
+/// of a sharded one. `FormatError`, with no leaf changed, if the file is damaged, a shape differs
+/// or, if the load is strict, a name is missing or extra. A leaf with several names needs only one.
 template <class T, class Device>
-void load(const detail::Readable auto& source, const Parameters<T, Device>& parameters) {
+LoadReport load(const detail::Readable auto& source, const Parameters<T, Device>& parameters,
+                const LoadOptions& options = {}) {
     const detail::TensorTable table = detail::open_table(source);
-    detail::assign_values(parameters, table.bytes.naming_errors(
-                                          [&] { return detail::read_values(table, parameters); }));
+    auto loaded =
+        table.bytes.naming_errors([&] { return detail::read_values(table, parameters, options); });
+    loaded.assign(parameters);
+    return std::move(loaded.report);
 }
 
 }}  // namespace xg::XGRAD_ISA

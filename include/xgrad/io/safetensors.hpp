@@ -21,6 +21,7 @@ struct TensorTable {
         Shape shape;
         std::uint64_t begin;  // in the file
         std::uint64_t end;
+        std::shared_ptr<const Bytes> shard{};  // null unless `bytes` is an index
     };
 
     Bytes bytes;
@@ -49,10 +50,23 @@ struct TensorTable {
 template <class Json>
 void read_header(TensorTable& table);
 
+template <class Json>
+void read_index(TensorTable& table, const std::filesystem::path& folder);
+
+/// A path that ends in .json is the index of a sharded checkpoint, unless it holds safetensors.
 template <Readable S>
 TensorTable open_table(const S& source) {
     TensorTable table{Bytes(source)};
-    table.bytes.naming_errors([&] { read_header<JsonFor<S>>(table); });
+    table.bytes.naming_errors([&] {
+        if constexpr (std::convertible_to<const S&, std::filesystem::path>) {
+            if (const std::filesystem::path path(source);
+                path.extension() == ".json" &&
+                table.bytes.start(8).find('\0') == std::string::npos) {
+                return read_index<JsonFor<S>>(table, path.parent_path());
+            }
+        }
+        read_header<JsonFor<S>>(table);
+    });
     return table;
 }
 
@@ -64,8 +78,8 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 template <Element T>
 Tensor<T> read_tensor(const TensorTable& table, const std::string& name) {
     const TensorTable::Entry& entry = table.readable(name);
-    return read_array<T>(table.bytes, entry.begin, *entry.encoding, entry.shape,
-                         join({"'", name, "'"}));
+    return read_array<T>(entry.shard ? *entry.shard : table.bytes, entry.begin, *entry.encoding,
+                         entry.shape, join({"'", name, "'"}));
 }
 
 XGRAD_COMPILED_ONCE(FUNCTION, read_tensor<float>)
@@ -88,7 +102,8 @@ namespace xg { inline namespace XGRAD_ISA {
 /// An open safetensors file, whose tensors are read when asked for. Threads may share it.
 class Safetensors {
 public:
-    /// From a path, or from a span of bytes, which is copied. `FormatError` if it is damaged.
+    /// From a path, that of a sharded checkpoint's index, or a span of bytes, which is copied.
+    /// `FormatError` if it is damaged.
     template <detail::Readable S>
     explicit Safetensors(const S& source) {
         auto table = std::make_shared<detail::TensorTable>(detail::open_table(source));

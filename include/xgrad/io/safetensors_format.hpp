@@ -110,6 +110,37 @@ void read_header(TensorTable& table) {
 
 XGRAD_COMPILED_ONCE(FUNCTION, read_header<JsonFor<void>>)
 
+/// An index has a "weight_map" from each tensor's name to a file beside it.
+template <class Json>
+void read_index(TensorTable& table, const std::filesystem::path& folder) {
+    const Bytes& bytes = table.bytes;
+    if (bytes.size() > max_safetensors_header_bytes) {
+        fail<FormatError>({"an index of ", bytes.size(), " bytes is over the limit of ",
+                           max_safetensors_header_bytes});
+    }
+    const Json index = parse_json<Json>(bytes.text(0, bytes.size(), "the index"), "the index");
+    std::map<std::string, std::vector<std::string>> shards;
+    Field(index, "the index")["weight_map"].for_each_member(
+        [&](const auto& name, const auto& file) {
+            file.require(file.text().find_first_of("/\\:") == std::string::npos,
+                         "the name of a file in the index's folder");
+            shards[file.text()].push_back(name);
+        });
+    for (const auto& [file, names] : shards) {
+        const auto shard = std::make_shared<TensorTable>(TensorTable{Bytes(folder / file)});
+        shard->bytes.naming_errors([&, &listed = names] {
+            read_header<Json>(*shard);
+            for (const std::string& name : listed) {
+                table.entries.emplace(name, (*shard)[name]).first->second.shard = {shard,
+                                                                                   &shard->bytes};
+            }
+        });
+        table.metadata.merge(shard->metadata);
+    }
+}
+
+XGRAD_COMPILED_ONCE(FUNCTION, read_index<JsonFor<void>>)
+
 }  // namespace xg::detail
 
 namespace xg::detail { inline namespace XGRAD_ISA {

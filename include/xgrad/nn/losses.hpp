@@ -1,10 +1,11 @@
-// Loss functions. Each is a mean.
+// Loss functions. Each is a mean, unless its options say otherwise.
 #pragma once
 
 #include <xgrad/ops/activation.hpp>
 #include <xgrad/ops/cast.hpp>
 #include <xgrad/ops/index.hpp>
-#include <xgrad/ops/reduce.hpp>
+#include <xgrad/ops/piecewise.hpp>
+#include <xgrad/ops/softmax.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
@@ -123,7 +124,21 @@ using Losses = List<ArrayOp<CrossEntropy>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
+namespace xg::nn {
+
+enum class Reduction : std::uint8_t { mean, sum, none };
+
+}  // namespace xg::nn
+
 namespace xg::nn { inline namespace XGRAD_ISA {
+
+template <class T, class Device = Cpu>
+struct CrossEntropyOptions {
+    std::optional<Tensor<T, Device>> weight = std::nullopt;  ///< of each class
+    detail::Integer ignore_index = -100;                     ///< a label that counts for nothing
+    double label_smoothing = 0;  ///< the share of the target that is spread over all classes
+    Reduction reduction = Reduction::mean;
+};
 
 /// The mean of (y - target)². `ShapeError` unless `target` broadcasts to the shape of `y`.
 template <detail::ArrayLike A, class B>
@@ -141,6 +156,48 @@ auto cross_entropy(A&& logits, const detail::IndicesFor<A>& labels) {
     using C = detail::Common<A>;
     return xg::apply(detail::make_pooled<detail::CrossEntropy<typename C::T, typename C::Device>>(),
                      std::forward<A>(logits), labels);
+}
+
+/// The same with PyTorch's options. The mean is over the weights of the labels that count, and so a
+/// NaN if none does. `NumericError` unless `label_smoothing` is in [0, 1].
+template <detail::ArrayLike A, class C = detail::Common<A>>
+typename C::Result cross_entropy(
+    A&& logits, const detail::IndicesFor<A>& labels,
+    const CrossEntropyOptions<typename C::T, typename C::Device>& options) {
+    using T = typename C::T;
+    using Device = typename C::Device;
+    const Shape shape = logits.shape();
+    detail::CrossEntropy<T, Device>().output_shape(std::array{shape, labels.shape()}, 0);
+    const std::int64_t classes = shape[-1];
+    const Tensor<T, Device> weight = options.weight.value_or(ones<T, Device>({classes}));
+    detail::require_shape("cross_entropy", "weight", {classes}, weight.shape());
+    const double smoothing = options.label_smoothing;
+    if (!(smoothing >= 0 && smoothing <= 1)) {
+        detail::fail<NumericError>(
+            {"cross_entropy: label_smoothing must be in [0, 1], got ", smoothing});
+    }
+    const Tensor<double, Device> given = xg::cast<double>(labels);
+    const Tensor<double, Device> counts = !xg::equal(given, detail::Index{options.ignore_index});
+    const Tensor<std::int64_t, Device> used = xg::cast<std::int64_t>(given * counts);
+    if (detail::IsCpu<Device> && detail::tracer() == nullptr) {
+        const detail::Array& array = detail::Access::array(used);
+        detail::require_indices("cross_entropy", "labels",
+                                {array.data<const std::int64_t>(), array.layout}, classes);
+    }
+    const Tensor<T, Device> own = xg::take(weight, used, 0) * xg::cast<T>(counts);
+    // A class with no share of the target may have a logit of -inf.
+    const auto is_label =
+        xg::equal(xg::expand_dims(xg::cast<T>(used), -1), arange<T, Device>(classes));
+    const auto target = xg::expand_dims(xg::cast<T>(counts), -1) * weight *
+                        (is_label * (1 - smoothing) + smoothing / static_cast<double>(classes));
+    const typename C::Result each = xg::sum(
+        xg::where(!xg::equal(target, 0), -xg::log_softmax(std::forward<A>(logits), -1), 0) * target,
+        -1);
+    if (options.reduction == Reduction::none) {
+        return each;
+    }
+    const typename C::Result total = xg::sum(each);
+    return options.reduction == Reduction::sum ? total : (total / xg::sum(own)).eval();
 }
 
 /// The mean binary cross-entropy of sigmoid(z) against targets in [0, 1], shaped as for `mse`.

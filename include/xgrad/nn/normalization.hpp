@@ -1,7 +1,7 @@
 // LayerNorm, which normalises each sample, and Standardize, which scales each feature.
 #pragma once
 
-#include <xgrad/graph/parameters.hpp>
+#include <xgrad/nn/layer.hpp>
 #include <xgrad/ops/comparison.hpp>
 #include <xgrad/ops/normalize.hpp>
 #include <xgrad/ops/piecewise.hpp>
@@ -19,12 +19,12 @@ namespace xg::nn { inline namespace XGRAD_ISA {
 
 /// (x - mean) / √(var + eps) · weight + bias over the last axis; at first weight = 1, bias = 0.
 template <class T, class Device = Cpu>
-class LayerNorm {
+class LayerNorm : public detail::sealed::Weighted<LayerNorm<T, Device>, T, Device> {
 public:
     explicit LayerNorm(detail::Integer features, const LayerNormOptions& options = {})
-        : weight_(ones<T, Device>({features})),
-          bias_(zeros<T, Device>({features})),
-          eps_(options.eps) {
+        : eps_(options.eps) {
+        weight_ = Var<T, Device>(ones<T, Device>({features}));
+        bias_ = Var<T, Device>(zeros<T, Device>({features}));
         if (!(eps_ >= 0)) {
             detail::fail<NumericError>({"LayerNorm: eps must be 0 or more, got ", eps_});
         }
@@ -55,17 +55,10 @@ public:
         return x.with_values((*this)(detail::feature_rows("LayerNorm", x)));
     }
 
-    /// "weight" and "bias".
-    Parameters<T, Device> parameters() const {
-        Parameters<T, Device> result;
-        result.add("weight", weight_);
-        result.add("bias", bias_);
-        return result;
-    }
-
 private:
-    Var<T, Device> weight_;
-    Var<T, Device> bias_;
+    using LayerNorm::Weighted::bias_;
+    using LayerNorm::Weighted::weight_;
+
     double eps_;
 };
 

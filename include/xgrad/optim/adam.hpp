@@ -21,6 +21,15 @@ struct AdamWOptions {
     double weight_decay = 0.01;  ///< each step shrinks the value by lr times this
 };
 
+/// For `add_group` of both.
+struct AdamGroupOptions {
+    std::optional<double> lr = std::nullopt;
+    std::optional<double> beta1 = std::nullopt;
+    std::optional<double> beta2 = std::nullopt;
+    std::optional<double> eps = std::nullopt;
+    std::optional<double> weight_decay = std::nullopt;
+};
+
 }  // namespace xg::optim
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -31,6 +40,15 @@ struct Method<Options> {
     static constexpr bool decoupled = std::same_as<Options, optim::AdamWOptions>;
     static constexpr std::string_view name = decoupled ? "AdamW" : "Adam";
     static constexpr std::array moment_names{"exp_avg", "exp_avg_sq"};
+    using Group = optim::AdamGroupOptions;
+
+    static void for_each_option(auto f, auto&... o) {
+        f("lr", o.lr...);
+        f("weight_decay", o.weight_decay...);
+        f("beta1", o.beta1...);
+        f("beta2", o.beta2...);
+        f("eps", o.eps...);
+    }
 };
 
 namespace sealed {
@@ -38,22 +56,16 @@ namespace sealed {
 template <class T, class Device, class Options>
 class BasicAdam : public Optimizer<T, Device, Options> {
     static constexpr bool decoupled = Method<Options>::decoupled;
-    static constexpr std::string_view name = Method<Options>::name;
 
 public:
     [[gnu::noinline]] explicit BasicAdam(Parameters<T, Device> parameters,
                                          const Options& options = {})
-        : BasicAdam::Optimizer(std::move(parameters), options) {
-        require_option(name, "beta1", options.beta1, 1);
-        require_option(name, "beta2", options.beta2, 1);
-        require_option(name, "eps", options.eps);
-    }
+        : BasicAdam::Optimizer(std::move(parameters), options) {}
 
     /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
     [[gnu::noinline]] void step() {
         using P = Pack<T>;
-        const Options o = this->options();
-        this->update([&](History& history, Leaf& leaf, T* values) {
+        this->update([&](const Options o, History& history, Leaf& leaf, T* values) {
             T* mean = moment<T, Device>(history.moments[0], leaf.shape);
             T* mean_square = moment<T, Device>(history.moments[1], leaf.shape);
             const auto steps = static_cast<double>(++history.steps);

@@ -5,6 +5,7 @@
 #include <xgrad/graph/parameters.hpp>
 
 #include <cmath>
+#include <optional>
 #include <vector>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -67,11 +68,22 @@ Pack<T> flush_tiny(Pack<T> x) {
 
 /// What an optimiser remembers about one leaf. Its moments are null until its first step.
 struct History {
-    std::array<ArrayRef, 2> moments;
+    std::array<ArrayRef, 2> moments{};
     std::int64_t steps = 0;
+    std::size_t group = 0;
 };
 
-/// Each has a `name` and `moment_names`, as a saved optimiser's file has them.
+struct GroupAccess {
+    /// `NumericError` for a bad option.
+    template <class Optimizer, class Options>
+    static void set_options(Optimizer& optimizer, std::size_t group, const Options& options) {
+        optimizer.check(options);
+        optimizer.groups_.at(group) = options;
+    }
+};
+
+/// Each has a `name` and `moment_names`, as a saved optimiser's file has them; a `Group` of
+/// optional options; and `for_each_option(f, options...)`, which calls `f(name, option...)`.
 template <class Options>
 struct Method {};
 
@@ -83,46 +95,103 @@ public:
     /// Resets the gradient of every parameter.
     void zero_grad() const { parameters_.zero_grad(); }
 
-    double lr() const { return options_.lr; }
+    /// That of one group. The constructor's leaves are group 0. `IndexError` if there is none.
+    double lr(Integer group = 0) const { return options(group).lr; }
 
-    /// `NumericError` if `lr` is negative or not finite.
-    void set_lr(double lr) {
+    /// Of group 0, or of the group given. `NumericError` if `lr` is negative or not finite.
+    void set_lr(double lr) { set_lr(0, lr); }
+    void set_lr(Integer group, double lr) {
         require_option("set_lr", "lr", lr);
-        options_.lr = lr;
+        groups_[position(group)].lr = lr;
     }
 
-    const Parameters<T, Device>& parameters() const { return parameters_; }
-    const Options& options() const { return options_; }
-
-protected:
-    [[gnu::noinline]] Optimizer(Parameters<T, Device> parameters, const Options& options)
-        : parameters_(std::move(parameters)), options_(options), parts_(parameters_.size()) {
-        require_option(Method<Options>::name, "lr", options.lr);
-        require_option(Method<Options>::name, "weight_decay", options.weight_decay);
-        for (const auto& entry : parameters_) {
-            // Initial values are often still shared with the Tensors they came from.
-            if (Leaf& leaf = leaf_of(entry.var); leaf.requires_grad) {
-                unshare<T, Device>(leaf.value);
+    /// Adds leaves with options of their own, and returns their group's number. Options that are
+    /// left out are those of group 0. If a name is taken, all get a prefix such as "group1.".
+    /// `GraphError` if the optimiser has one of the leaves already.
+    [[gnu::noinline]] std::int64_t add_group(const Parameters<T, Device>& more,
+                                             const typename Method<Options>::Group& changes = {}) {
+        Options own = options();
+        Method<Options>::for_each_option(
+            [](const char* /*name*/, auto& option, const auto& change) {
+                option = change.value_or(option);
+            },
+            own, changes);
+        const bool is_taken = std::any_of(more.begin(), more.end(), [&](const auto& entry) {
+            return parameters_.contains(entry.name);
+        });
+        Parameters<T, Device> all = parameters_;
+        all.add(is_taken ? join({"group", groups_.size()}) : "", more);
+        for (std::size_t i = parameters_.size(); i < all.size(); ++i) {
+            if (first_positions(all)[i] < parameters_.size()) {
+                fail<GraphError>({"add_group: the optimiser already has the leaf '",
+                                  all.names()[first_positions(all)[i]], "'"});
             }
         }
+        append(std::move(all), own);
+        return group_count() - 1;
     }
 
-    /// Calls `f(history, leaf, values)` for every leaf that takes a step.
+    std::int64_t group_count() const { return std::ssize(groups_); }
+
+    /// Those of all groups.
+    const Parameters<T, Device>& parameters() const { return parameters_; }
+    const Options& options(Integer group = 0) const { return groups_[position(group)]; }
+
+protected:
+    [[gnu::noinline]] Optimizer(Parameters<T, Device> parameters, const Options& options) {
+        append(std::move(parameters), options);
+    }
+
+    /// Calls `f(options, history, leaf, values)` for every leaf that takes a step.
     template <class F>
     void update(F f) {
         require_no_tracer("An optimiser's step",
                           "a Function only computes its result; train outside it");
-        for_each_trained(parameters_, [&](std::size_t position, Leaf& leaf) {
-            f(parts_[position], leaf, unshare<T, Device>(leaf.value));
+        for_each_trained(parameters_, [&](std::size_t at, Leaf& leaf) {
+            f(groups_[parts_[at].group], parts_[at], leaf, unshare<T, Device>(leaf.value));
             ++leaf.version;
         });
     }
 
 private:
     friend Access;
+    friend GroupAccess;
+
+    std::size_t position(Index group) const {
+        if (group < 0 || group >= group_count()) {
+            fail<IndexError>(
+                {Method<Options>::name, ": there is no group ", group, ", only ", group_count()});
+        }
+        return static_cast<std::size_t>(group);
+    }
+
+    /// Makes a group of those of `all` that are new, or throws and changes nothing.
+    void append(Parameters<T, Device> all, const Options& options) {
+        check(options);
+        for (const auto& entry : all) {
+            // Initial values are often still shared with the Tensors they came from.
+            if (Leaf& leaf = leaf_of(entry.var); leaf.requires_grad) {
+                unshare<T, Device>(leaf.value);
+            }
+        }
+        groups_.reserve(groups_.size() + 1);
+        parts_.resize(all.size(), {.group = groups_.size()});
+        groups_.push_back(options);
+        parameters_ = std::move(all);
+    }
+
+    static void check(const Options& options) {
+        Method<Options>::for_each_option(
+            [](std::string_view name, double value) {
+                require_option(
+                    Method<Options>::name, name, value,
+                    name.starts_with("beta") ? 1 : std::numeric_limits<double>::infinity());
+            },
+            options);
+    }
 
     Parameters<T, Device> parameters_;
-    Options options_;
+    std::vector<Options> groups_;
     std::vector<History> parts_;  // for each parameter
 };
 

@@ -12,6 +12,14 @@ struct SgdOptions {
     bool nesterov = false;    ///< without momentum, it changes nothing
 };
 
+/// For `add_group`.
+struct SgdGroupOptions {
+    std::optional<double> lr = std::nullopt;
+    std::optional<double> momentum = std::nullopt;
+    std::optional<double> weight_decay = std::nullopt;
+    std::optional<bool> nesterov = std::nullopt;
+};
+
 }  // namespace xg::optim
 
 namespace xg::detail { inline namespace XGRAD_ISA {
@@ -20,6 +28,14 @@ template <>
 struct Method<optim::SgdOptions> {
     static constexpr std::string_view name = "Sgd";
     static constexpr std::array moment_names{"momentum_buffer"};
+    using Group = optim::SgdGroupOptions;
+
+    static void for_each_option(auto f, auto&... o) {
+        f("lr", o.lr...);
+        f("weight_decay", o.weight_decay...);
+        f("momentum", o.momentum...);
+        f("nesterov", o.nesterov...);
+    }
 };
 
 }}  // namespace xg::detail::XGRAD_ISA
@@ -31,18 +47,16 @@ template <class T, class Device = Cpu>
 class Sgd : public detail::sealed::Optimizer<T, Device, SgdOptions> {
 public:
     [[gnu::noinline]] explicit Sgd(Parameters<T, Device> parameters, const SgdOptions& options = {})
-        : Sgd::Optimizer(std::move(parameters), options) {
-        detail::require_option("Sgd", "momentum", options.momentum);
-    }
+        : Sgd::Optimizer(std::move(parameters), options) {}
 
     /// Updates each leaf that is not frozen and has received a gradient since `zero_grad`.
     [[gnu::noinline]] void step() {
         using P = detail::Pack<T>;
-        const SgdOptions o = this->options();
-        const auto decayed = [o](P g, P w) {
-            return o.weight_decay == 0 ? g : g + o.weight_decay * w;
-        };
-        this->update([&](detail::History& history, detail::Leaf& leaf, T* values) {
+        this->update([&](const SgdOptions o, detail::History& history, detail::Leaf& leaf,
+                         T* values) {
+            const auto decayed = [o](P g, P w) {
+                return o.weight_decay == 0 ? g : g + o.weight_decay * w;
+            };
             T* velocity = o.momentum != 0
                               ? detail::moment<T, Device>(history.moments[0], leaf.shape)
                               : nullptr;

@@ -11,12 +11,13 @@ class RowKernels {
 
 public:
     /// `length` is at least 1.
-    RowKernels(Index size, Index length)
+    RowKernels(Index size, Index length, Index most_threads = max_elements)
         : rows_(size / length),
           length_(length),
           last_((length - 1) / P::width * P::width),
           tail_(length - last_),
-          shares_(threads_for(static_cast<double>(size) * default_cost / work_per_thread, rows_)) {}
+          shares_(threads_for(static_cast<double>(size) * default_cost / work_per_thread,
+                              std::min(rows_, most_threads))) {}
 
     void softmax(const T* from, T* to) const {
         for_each_share([&](Index /*share*/, Index first, Index end) __attribute__((flatten)) {

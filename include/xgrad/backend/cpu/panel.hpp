@@ -21,8 +21,9 @@ public:
     static constexpr Index block_rows = sizeof(P) == 64 ? 8 : 6;
     static constexpr Index most_cols = (sizeof(P) == 64 ? 3 : 2) * width;
 
-    /// Row i of the left factor starts at `a[i] + a_at`, and that of the sums at `c[i] + c_at`.
-    struct Job {
+    /// A job says where the factors lie, and takes the sums. In this one, row i of the left factor
+    /// starts at `a[i] + a_at`, and its products are added to the row at `c[i] + c_at`.
+    struct Adding {
         const T* const* a;
         Index a_at;
         Index a_step;
@@ -31,17 +32,30 @@ public:
         const T* panel;
         Index panel_step;  // between its rows
         Index depth;
+
+        const T* left(Index row) const { return a[row] + a_at; }
+        Index in_left(Index k) const { return k * a_step; }
+        const T* right(Index k) const { return panel + k * panel_step; }
+        T* result(Index row) const { return c[row] + c_at; }
+        static P finish(P sum, const T* at, Index /*col*/) { return P::load(at) + sum; }
     };
 
-    /// Adds the products of `count` rows with a panel of `cols` columns, which are whole packs.
+    /// Multiplies `count` rows with a panel of `cols` columns, which are whole packs.
+    template <class Job = Adding>
     static void multiply(const Job& job, Index count, Index cols) {
         if (cols == most_cols) {
-            multiply<block_rows, most_cols / width>(job, count);
+            multiply_rows<block_rows, most_cols / width>(job, 0, count);
         } else if (cols == 2 * width) {
-            multiply<block_rows, 2>(job, count);
+            multiply_rows<block_rows, 2>(job, 0, count);
         } else {
-            multiply<block_rows, 1>(job, count);
+            multiply_rows<block_rows, 1>(job, 0, count);
         }
+    }
+
+    /// The next panel's width, of `left` columns. One pack alone would be slow, so four are halved.
+    static Index next_cols(Index left) {
+        return left == most_cols + width && most_cols > 2 * width ? 2 * width
+                                                                  : std::min(left, most_cols);
     }
 
     /// Copies a matrix into rows that are `stride` apart.
@@ -78,51 +92,51 @@ private:
     }
 
     /// Takes blocks of `rows` rows, and smaller powers of two for what is left.
-    template <Index rows, Index packs>
-    static void multiply(Job job, Index count) {
-        for (; count >= rows; count -= rows, job.a += rows, job.c += rows) {
-            multiply_block<rows, packs>(job, std::make_index_sequence<rows * packs>{});
+    template <Index rows, Index packs, class Job>
+    static void multiply_rows(const Job& job, Index first, Index end) {
+        for (; first + rows <= end; first += rows) {
+            multiply_block<rows, packs>(job, first, std::make_index_sequence<rows * packs>{});
         }
         if constexpr (rows > 1) {
-            if (count > 0) {
-                multiply<std::bit_floor(std::size_t{rows - 1}), packs>(job, count);
+            if (first < end) {
+                multiply_rows<std::bit_floor(std::size_t{rows - 1}), packs>(job, first, end);
             }
         }
     }
 
-    template <Index rows, Index packs, std::size_t... i>
-    [[gnu::noinline, gnu::flatten]] static void multiply_block(const Job& job,
+    template <Index rows, Index packs, class Job, std::size_t... i>
+    [[gnu::noinline, gnu::flatten]] static void multiply_block(const Job& job, Index first,
                                                                std::index_sequence<i...> /*sums*/) {
         using Sums = std::array<P, sizeof...(i)>;
-        const std::array<const T*, sizeof...(i)> a{job.a[i / packs] + job.a_at...};
-        const Index a_step = job.a_step;
-        const T* panel = job.panel;
-        const Index panel_step = job.panel_step;
-        Index left = job.depth;
-        Index at = 0;
-        const auto step = [&](Sums& into) {
+        const std::array<const T*, sizeof...(i)> a{job.left(first + Index{i / packs})...};
+        const auto result = [&](Index sum) {
+            return job.result(first + sum / packs) + sum % packs * width;
+        };
+        const auto step = [&](Sums& into, Index k) {
+            const Index at = job.in_left(k);
+            const T* const panel = job.right(k);
             ((into[i] = fma(P(a[i - i % packs][at]), P::load(panel + i % packs * width), into[i])),
              ...);
-            at += a_step;
-            panel += panel_step;
         };
+        const Index depth = job.depth;
+        Index k = 0;
         Sums sums{(static_cast<void>(i), P(0))...};
         if constexpr (rows * packs <= 4) {  // too few sums to hide the latency of an fma
             Sums odd = sums;
-            for (; left > 1; left -= 2) {
-                step(sums);
-                step(odd);
+            for (; k + 1 < depth; k += 2) {
+                step(sums, k);
+                step(odd, k + 1);
             }
             ((sums[i] += odd[i]), ...);
         } else {
-            (__builtin_prefetch(job.c[i / packs] + job.c_at + i % packs * width), ...);
+            (__builtin_prefetch(result(i)), ...);
         }
 #pragma GCC unroll 2
-        for (; left > 0; --left) {
-            step(sums);
+        for (; k < depth; ++k) {
+            step(sums, k);
         }
-        const std::array<T*, sizeof...(i)> c{job.c[i / packs] + job.c_at + i % packs * width...};
-        ((P::load(c[i]) + sums[i]).store(c[i]), ...);
+        const std::array<T*, sizeof...(i)> c{result(i)...};
+        (job.finish(sums[i], c[i], i % packs * width).store(c[i]), ...);
     }
 };
 

@@ -16,6 +16,11 @@ inline constexpr std::size_t max_pass_operands = 64;
 /// The most elements that a loop is given at once.
 inline constexpr Index max_tile = 1024;
 
+template <class T>
+Index round_up_to_packs(Index count) {
+    return (count + Pack<T>::width - 1) / Pack<T>::width * Pack<T>::width;
+}
+
 /// One statement's code. Every array holds `count` contiguous elements, a whole number of packs.
 template <class T>
 struct Loops {

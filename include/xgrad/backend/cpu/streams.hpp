@@ -7,11 +7,6 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <class T>
-Index round_up_to_packs(Index count) {
-    return (count + Pack<T>::width - 1) / Pack<T>::width * Pack<T>::width;
-}
-
 /// Steps `[begin, begin + count)` of a pass. The loop runs `padded` of them.
 struct Tile {
     Index begin;

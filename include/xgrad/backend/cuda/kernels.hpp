@@ -5,7 +5,7 @@
 #pragma once
 
 #include <xgrad/backend/cuda/memory.hpp>
-#include <xgrad/backend/gru_arrays.hpp>
+#include <xgrad/backend/recurrent_arrays.hpp>
 
 #include <span>
 
@@ -90,16 +90,17 @@ struct Math {
     static void sgd(const SgdStep& step, Index count, const T* gradient, T* values, T* velocity);
 };
 
-/// As `GruPass`, whose lanes must outlive it.
+/// As `RecurrentPass`, whose lanes must outlive it.
 template <class T>
 struct Gru {
-    GruArrays<const T> in;
-    bool reset_after;
-    std::span<const GruLane> lanes;
+    RecurrentArrays<const T> in;
+    CellKind kind;  // not the LSTM
+    std::span<const SequenceLane> lanes;
+    bool reset_after = kind == CellKind::gru_reset_after;
 
     Shape work_shape() const { return {in.x.rows, 5 * in.wh.rows}; }
     void forward(T* work, T* y, T* last) const;
-    void backward(const T* work, const T* dy, const T* dlast, const GruArrays<T>& into) const;
+    void backward(const T* work, const T* dy, const T* dlast, const RecurrentArrays<T>& into) const;
 };
 
 }  // namespace xg::detail::cuda

@@ -23,6 +23,9 @@ struct Workspace {
     PoolVector<ArrayRef>* saved;
     /// Whether backward computes the closing sums, in the same pass as their gradients.
     bool fuses;
+    /// In a stream: the frames of this block, and the number of its first.
+    Index frames = 0;
+    Index clock = 0;
 
     template <class T>
     T* at(Pin pin) const {

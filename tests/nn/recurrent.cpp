@@ -1,4 +1,4 @@
-// The GRU layer and its stream.
+// The GRU layer, and its stream and the LSTM's.
 #include "support/allocator.hpp"
 #include "support/expect.hpp"
 #include "support/files.hpp"
@@ -115,9 +115,43 @@ TEMPLATE_TEST_CASE("a stream equals its layer, however the frames are cut", "", 
                 rnn.stream(xg::nn::Linear<T>(4, 2, rng)));
 }
 
-TEST_CASE("a stream never allocates, and makes no denormal as its state decays") {
+TEMPLATE_TEST_CASE("a stream follows its layer at any size, and when its gates saturate", "",
+                   xg::nn::Gru<float>, xg::nn::Lstm<float>) {
     xg::Rng rng;
-    const xg::nn::Gru<float> rnn(1, 8, rng, {.layers = 2});
+    for (const int n : {1, 8, 17, 50}) {
+        const TestType rnn(2, n, rng);
+        const xg::nn::Linear<float> output(n, 51 - n, rng);
+        const xg::Tensor<float> x =
+            wave<float>(0, {70, 1, 2}) * xg::exp(4 * wave<float>(0, {70, 1, 1}));
+        auto stream = rnn.stream(output);
+        std::vector<float> out(70 * stream.outputs());
+        const std::vector<float> in = x.to_vector();
+        stream.process(std::span(in).first(2), std::span(out).first(51 - n));
+        stream.process(std::span(in).subspan(2), std::span(out).subspan(51 - n));
+        CHECK(difference({out.begin(), out.end()}, values_of(output(rnn(x).y)), 3e-6, 1) == "");
+    }
+
+    // The second gate keeps the state, and the others let a unit in only with the first frame.
+    const TestType latch(1, 1, rng);
+    for (const auto& entry : latch.parameters()) {
+        entry.var.set_value(0);
+    }
+    const auto rows = [&](const Values& all) {
+        return xg::slice(vec<float>(all), 0, 0, latch.parameters()[2].size());
+    };
+    latch.parameters()[0].set_value(xg::expand_dims(rows({200, -200, 1, 0}), 1));
+    latch.parameters()[2].set_value(rows({-100, 100, 0, 100}));
+    std::vector<float> signal(100'000);
+    signal[0] = 1;
+    latch.stream().process(signal, signal);
+    CHECK(signal[0] > 0.6);
+    CHECK(signal.back() == signal[0]);
+}
+
+TEMPLATE_TEST_CASE("a stream never allocates, and makes no denormal as its state decays", "",
+                   xg::nn::Gru<float>, xg::nn::Lstm<float>) {
+    xg::Rng rng;
+    const TestType rnn(1, 8, rng, {.layers = 2});
     for (const auto& [name, var] : rnn.parameters()) {
         var.set_value(var * (name.starts_with("bias") ? 0 : 1));
     }

@@ -1,28 +1,42 @@
-// gru and gru_reset_after: one graph node for a whole batch of sequences.
+// The GRU and the LSTM: one graph node for a whole batch of sequences.
 #pragma once
 
-#include <xgrad/backend/cpu/gru.hpp>
-#include <xgrad/seq/gru_steps.hpp>
+#include <xgrad/backend/cpu/recurrence.hpp>
 #include <xgrad/seq/ragged.hpp>
+#include <xgrad/seq/recurrent_steps.hpp>
 #include <xgrad/seq/segments.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-struct GruForm {
-    bool reset_after = false;
+struct RecurrenceForm {
+    CellKind kind = CellKind::gru;
     bool has_h0 = true;
     bool ragged = false;
     bool reversed = false;   // runs from each sequence's end
     bool with_last = false;  // a second output holds the final states
 };
 
+inline constexpr std::array<std::string_view, 3> cell_names{"gru", "gru_reset_after", "lstm"};
+
+/// Nothing for another op.
+inline std::optional<CellKind> cell_named(std::string_view op) {
+    const auto at = std::ranges::find(cell_names, op) - cell_names.begin();
+    return at < std::ssize(cell_names) ? std::optional(static_cast<CellKind>(at)) : std::nullopt;
+}
+
 /// Inputs: x, wx, wh, the bias or both biases, then h0 and the offsets if it has them.
 template <class T, class Device>
-class GruOp final : public BuiltInOp<T, Device> {
+class Recurrence final : public BuiltInOp<T, Device> {
 public:
-    explicit GruOp(const GruForm& form) : form_(form) {}
+    explicit Recurrence(const RecurrenceForm& form) : form_(form) {
+        if (IsCuda<Device> && form.kind == CellKind::lstm) {
+            refuse_on_cuda("lstm");
+        }
+    }
 
-    std::string name() const override { return form_.reset_after ? "gru_reset_after" : "gru"; }
+    std::string name() const override {
+        return std::string(cell_names.at(static_cast<std::size_t>(form_.kind)));
+    }
     State state() const override {
         return State().set("h0", form_.has_h0).set("reversed", form_.reversed);
     }
@@ -30,15 +44,16 @@ public:
     bool reads_on_host(std::size_t /*i*/) const override { return true; }
     bool takes_matrix(std::size_t i) const override { return i == 1 || i == 2; }
 
-    static std::shared_ptr<GruOp> load(const SavedOp& saved) {
-        if (saved.name != "gru" && saved.name != "gru_reset_after") {
+    static std::shared_ptr<Recurrence> load(const SavedOp& saved) {
+        const std::optional<CellKind> kind = cell_named(saved.name);
+        if (!kind) {
             return nullptr;
         }
-        const GruForm form{saved.name != "gru", saved.get<bool>("h0"), saved.inputs.ends_with('i'),
-                           saved.get<bool>("reversed"), saved.outputs > 1};
-        const std::size_t arrays = 4 + (form.reset_after ? 1 : 0) + (form.has_h0 ? 1 : 0);
+        const RecurrenceForm form{*kind, saved.get<bool>("h0"), saved.inputs.ends_with('i'),
+                                  saved.get<bool>("reversed"), saved.outputs > 1};
+        const std::size_t arrays = (*kind == CellKind::gru ? 4 : 5) + (form.has_h0 ? 1 : 0);
         return saved.is(saved.name, std::string(arrays, 'x') + (form.ragged ? "i" : ""), 2)
-                   ? std::make_shared<GruOp>(form)
+                   ? std::make_shared<Recurrence>(form)
                    : nullptr;
     }
 
@@ -46,21 +61,23 @@ public:
         const std::string op = name();
         const Shape& x = inputs[0];
         const Index n = units(inputs);
+        const Index width = gates_of(form_.kind) * n;
         const Shape& wx = inputs[1];
-        const Index in = wx.rank() == 2 && wx[1] == 3 * n ? wx[0] : x.rank() > 0 ? x[-1] : 0;
-        require_shape(op, "wx", {in, 3 * n}, wx);
-        require_shape(op, "wh", {n, 3 * n}, inputs[2]);
-        require_shape(op, form_.reset_after ? "bx" : "b", {3 * n}, inputs[3]);
-        require_shape(op, "bh", {3 * n}, inputs[h0_at() - 1]);
+        const Index in = wx.rank() == 2 && wx[1] == width ? wx[0] : x.rank() > 0 ? x[-1] : 0;
+        require_shape(op, "wx", {in, width}, wx);
+        require_shape(op, "wh", {n, width}, inputs[2]);
+        require_shape(op, has_bh() ? "bx" : "b", {width}, inputs[3]);
+        require_shape(op, "bh", {width}, inputs[h0_at() - 1]);
         if (x.rank() != (form_.ragged ? 2 : 3)) {
             fail<ShapeError>({op, ": x must be ", form_.ragged ? "[rows, " : "[time, batch, ", in,
                               "], got ", x});
         }
         if (x[-1] != in) {
             fail<ShapeError>({op, ": x must be ", splice(x, x.rank() - 1, x.rank(), {in}), ", got ",
-                              x, ", or else wx must be ", Shape{x[-1], 3 * n}, ", got ", wx});
+                              x, ", or else wx must be ", Shape{x[-1], width}, ", got ", wx});
         }
-        const Shape last{form_.ragged ? sequence_count(op, inputs.back()) : x[1], n};
+        const Shape last{form_.ragged ? sequence_count(op, inputs.back()) : x[1],
+                         states_of(form_.kind) * n};
         if (form_.has_h0) {
             require_shape(op, "h0", last, inputs[h0_at()]);
         }
@@ -68,9 +85,9 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        const PoolVector<GruLane> order = lanes(c);
+        const PoolVector<SequenceLane> order = lanes(c);
         Pass pass{arrays<const T>([&](std::size_t i) { return std::optional(c.input(i)); }),
-                  form_.reset_after, order};
+                  form_.kind, order};
         bool needed = false;
         for (std::size_t i = 0; i < c.input_count(); ++i) {
             needed = needed || c.needs(i);
@@ -84,11 +101,11 @@ public:
         const auto gradients = arrays<T>([&](std::size_t i) {
             return c.needs(i) ? std::optional(c.input_grad(i)) : std::nullopt;
         });
-        const PoolVector<GruLane> order = lanes(c);
+        const PoolVector<SequenceLane> order = lanes(c);
         const auto kept = [&](std::size_t i) {
             return i < 3 ? std::optional(c.input(i)) : std::nullopt;
         };
-        Pass{arrays<const T>(kept), form_.reset_after, order}.backward(
+        Pass{arrays<const T>(kept), form_.kind, order}.backward(
             c.saved(0).data(), c.output_grad().data(),
             form_.with_last ? c.output_grad(1).data() : nullptr, gradients);
     }
@@ -97,28 +114,31 @@ public:
         const Shape& x = c.input_shape(0);
         const Index n = c.input_shape(2)[0];
         const Array* offsets = form_.ragged ? c.call().inputs.back().value.get() : nullptr;
-        const PoolVector<GruLane> order =
+        const PoolVector<SequenceLane> order =
             lanes(x, offsets != nullptr ? std::span(offsets->data<const Index>(), offsets->size())
                                         : std::span<const Index>());
-        const auto [y, last] = composed_gru<T, Device>(
-            {xg::reshape(c.input(0), {size_of(batch_of(x, 1)), x[-1]}), c.input(1), c.input(2),
-             c.input(3), form_.reset_after ? std::optional(c.input(4)) : std::nullopt,
-             form_.has_h0 ? c.input(h0_at()) : constant(zeros<T, Device>({order.size(), n}))},
+        const auto [y, last] = composed_recurrence<T, Device>(
+            {form_.kind, xg::reshape(c.input(0), {size_of(batch_of(x, 1)), x[-1]}), c.input(1),
+             c.input(2), c.input(3), has_bh() ? std::optional(c.input(4)) : std::nullopt,
+             form_.has_h0 ? c.input(h0_at())
+                          : constant(zeros<T, Device>({order.size(), states_of(form_.kind) * n}))},
             order);
         c.call().composed = {handle_of(xg::reshape(y, c.output_grad().shape())), handle_of(last)};
     }
 
 private:
-    using Pass = std::conditional_t<IsCuda<Device>, cuda::Gru<T>, GruPass<T>>;
+    using Pass = std::conditional_t<IsCuda<Device>, cuda::Gru<T>, RecurrentPass<T>>;
 
-    std::size_t h0_at() const { return form_.reset_after ? 5 : 4; }
+    bool has_bh() const { return form_.kind != CellKind::gru; }
+    std::size_t h0_at() const { return has_bh() ? 5 : 4; }
 
     /// The n that most arguments agree on, so that an error names the one that is wrong.
     Index units(std::span<const Shape> inputs) const {
         const auto last = [&](std::size_t i) { return inputs[i].rank() > 0 ? inputs[i][-1] : 0; };
-        const std::array<Index, 5> votes{inputs[2].rank() > 0 ? inputs[2][0] : 0, last(1) / 3,
-                                         last(2) / 3, last(3) / 3,
-                                         form_.has_h0 ? last(h0_at()) : -1};
+        const Index gates = gates_of(form_.kind);
+        const std::array<Index, 5> votes{inputs[2].rank() > 0 ? inputs[2][0] : 0, last(1) / gates,
+                                         last(2) / gates, last(3) / gates,
+                                         form_.has_h0 ? last(h0_at()) / states_of(form_.kind) : -1};
         return *std::max_element(votes.begin(), votes.end(), [&](Index a, Index b) {
             return std::count(votes.begin(), votes.end(), a) <
                    std::count(votes.begin(), votes.end(), b);
@@ -127,7 +147,7 @@ private:
 
     /// `view(i)` gives the array that stands for input i, or nothing.
     template <class V, class F>
-    GruArrays<V> arrays(F view) const {
+    RecurrentArrays<V> arrays(F view) const {
         const auto matrix = [&](std::size_t i) -> Matrix<V> {
             const std::optional<ArrayView<V>> a = view(i);
             if (!a) {
@@ -140,23 +160,19 @@ private:
             const std::optional<ArrayView<V>> a = present ? view(i) : std::nullopt;
             return a ? a->data() : nullptr;
         };
-        return {matrix(0),
-                matrix(1),
-                matrix(2),
-                data(true, 3),
-                data(form_.reset_after, 4),
-                data(form_.has_h0, h0_at())};
+        return {matrix(0),     matrix(1),         matrix(2),
+                data(true, 3), data(has_bh(), 4), data(form_.has_h0, h0_at())};
     }
 
-    PoolVector<GruLane> lanes(const OpContext<T, Device>& c) const {
+    PoolVector<SequenceLane> lanes(const OpContext<T, Device>& c) const {
         const Shape& x = c.input_shape(0);
         return lanes(x, form_.ragged
                             ? Sequences(name(), c.indices(c.input_count() - 1), x[0]).starts
                             : std::span<const Index>());
     }
 
-    PoolVector<GruLane> lanes(const Shape& x, std::span<const Index> offsets) const {
-        PoolVector<GruLane> list;
+    PoolVector<SequenceLane> lanes(const Shape& x, std::span<const Index> offsets) const {
+        PoolVector<SequenceLane> list;
         const auto add = [&](Index length, Index first, Index stride) {
             list.push_back({std::ssize(list), length,
                             form_.reversed ? first + (length - 1) * stride : first,
@@ -171,31 +187,31 @@ private:
                 add(x[0], i, x[1]);
             }
         }
-        std::sort(list.begin(), list.end(), [](const GruLane& a, const GruLane& b) {
+        std::sort(list.begin(), list.end(), [](const SequenceLane& a, const SequenceLane& b) {
             return a.length != b.length ? a.length > b.length : a.sequence < b.sequence;
         });
         return list;
     }
 
-    GruForm form_;
+    RecurrenceForm form_;
 };
 
-XGRAD_CLASS_COMPILED_ONCE(OPS, GruOp)
+XGRAD_CLASS_COMPILED_ONCE(OPS, Recurrence)
 
 template <class X>
 concept Sequential = ArrayLike<X> || IsRagged<X>;
 
-/// The `outputs` of a GRU on dense or ragged x; `rest` are the op's inputs after x. The weights
-/// set the element type.
+/// The `outputs` of a recurrence on dense or ragged x; `rest` are the op's inputs after x. The
+/// weights set the element type.
 template <std::size_t outputs, class X, class... Rest>
-auto run_gru(GruForm form, X&& x, Rest&&... rest) {
+auto run_recurrence(RecurrenceForm form, X&& x, Rest&&... rest) {
     form.ragged = IsRagged<X>;
     form.with_last = outputs > 1;
     const auto run = [&]<class A>(A&& rows, const auto&... offsets) {
         using C = Common<Rest..., A>;
         static_assert(Floating<typename C::T>,
                       "Indices have no arithmetic: convert with xg::cast<T>(x)");
-        return xg::apply<outputs>(make_pooled<GruOp<typename C::T, typename C::Device>>(form),
+        return xg::apply<outputs>(make_pooled<Recurrence<typename C::T, typename C::Device>>(form),
                                   std::forward<A>(rows), std::forward<Rest>(rest)..., offsets...);
     };
     if constexpr (IsRagged<X>) {
@@ -215,7 +231,7 @@ auto shaped_like(const X& x, V rows) {
     }
 }
 
-using Recurrences = List<ArrayOp<GruOp>>;
+using Recurrences = List<ArrayOp<Recurrence>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
@@ -227,7 +243,7 @@ namespace xg { inline namespace XGRAD_ISA {
 template <detail::Sequential X, detail::ArrayLike H, detail::ArrayLike WX, detail::ArrayLike WH,
           detail::ArrayLike B>
 auto gru(const X& x, const H& h0, const WX& wx, const WH& wh, const B& b) {
-    return detail::shaped_like(x, detail::run_gru<1>({}, x, wx, wh, b, h0));
+    return detail::shaped_like(x, detail::run_recurrence<1>({}, x, wx, wh, b, h0));
 }
 
 /// As `gru`, with c = tanh(x·Wc + bxc + r∘(h·Uc + bhc)) as in PyTorch, cuDNN and Keras. The other
@@ -236,7 +252,8 @@ template <detail::Sequential X, detail::ArrayLike H, detail::ArrayLike WX, detai
           detail::ArrayLike BX, detail::ArrayLike BH>
 auto gru_reset_after(const X& x, const H& h0, const WX& wx, const WH& wh, const BX& bx,
                      const BH& bh) {
-    return detail::shaped_like(x, detail::run_gru<1>({.reset_after = true}, x, wx, wh, bx, bh, h0));
+    return detail::shaped_like(
+        x, detail::run_recurrence<1>({detail::CellKind::gru_reset_after}, x, wx, wh, bx, bh, h0));
 }
 
 }}  // namespace xg::XGRAD_ISA

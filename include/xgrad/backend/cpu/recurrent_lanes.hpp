@@ -1,31 +1,31 @@
-// One thread's share of a GRU's sequences, and its loops over time.
+// One thread's share of a recurrence's sequences, and its loops over time.
 #pragma once
 
-#include <xgrad/backend/cpu/gru_cell.hpp>
+#include <xgrad/backend/cpu/cells.hpp>
 #include <xgrad/backend/cpu/rows.hpp>
-#include <xgrad/backend/gru_arrays.hpp>
+#include <xgrad/backend/recurrent_arrays.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 template <Floating T>
-class GruLanes {
+class RecurrentLanes {
 public:
     /// Takes every `shares`th lane, which keeps them sorted and the shares even. `rows` are those
     /// that the steps work on, and `work` is null or what forward left.
-    GruLanes(std::span<const GruLane> lanes, Index share, Index shares, const GruRow& at,
-             const Matrix<T>& rows, const T* work)
+    RecurrentLanes(std::span<const SequenceLane> lanes, Index share, Index shares,
+                   const CellRow& at, const Matrix<T>& rows, const T* work)
         : at_(at),
           all_rows_(rows),
           work_(work),
           count_((std::ssize(lanes) - share + shares - 1) / shares),
-          memory_(count_ * at.padded),
+          memory_(count_ * at.states * at.padded),
           lanes_(count_),
           states_(count_),
           rows_(count_),
           saved_(count_) {
         for (Index i = 0; i < count_; ++i) {
             lanes_[i] = lanes[share + i * shares];
-            states_[i] = memory_.data() + i * at_.padded;
+            states_[i] = memory_.data() + i * at_.states * at_.padded;
         }
     }
 
@@ -41,7 +41,7 @@ public:
         std::array<T*, most> rows;
         Index count = 0;
         const auto flush = [&] {
-            wx.add_products(inputs.data(), 0, rows.data(), at_.r, std::exchange(count, 0));
+            wx.add_products(inputs.data(), 0, rows.data(), at_.gate(0), std::exchange(count, 0));
         };
         for (const Index end = std::min(longest(), step + (most + count_ - 1) / count_); step < end;
              ++step) {
@@ -63,20 +63,17 @@ public:
     void run_forward(const T* h0, T* y, T* last, Step advance) {
         load_states(h0);
         for (Index step = 0; step < longest(); ++step) {
-            const GruBatch<T> batch = batch_at(step);
+            const CellBatch<T> batch = batch_at(step);
             advance(batch, step);
             for (Index i = 0; i < batch.count; ++i) {
                 copy(states_[i], at_.n, y + row(i, step) * at_.n);
             }
         }
-        for (Index i = 0; i < count_ && last != nullptr; ++i) {
-            copy(states_[i], at_.n, last + lanes_[i].sequence * at_.n);
-        }
+        for_each_state(last, [&](const T* own, T* to) { copy(own, at_.n, to); });
     }
 
     /// Writes the rows' gradients, and their sum to `total`, and adds into `dh0` unless it is null.
-    void run_backward(const GruAdjointCell<T>& cell, const T* dy, const T* dlast, T* dh0,
-                      T* total) {
+    void run_backward(const AdjointCell<T>& cell, const T* dy, const T* dlast, T* dh0, T* total) {
         constexpr Index rows_per_sum = 64;
         const Index cols = all_rows_.cols;
         PoolVector<T> memory(static_cast<std::size_t>(3 * cols));
@@ -88,7 +85,7 @@ public:
         };
         load_states(dlast);
         for (Index step = longest(), summed = 0; step-- > 0;) {
-            const GruBatch<T> batch = batch_at(step);
+            const CellBatch<T> batch = batch_at(step);
             for (Index i = 0; i < batch.count; ++i) {
                 fold_row(dy + row(i, step) * at_.n, at_.n, states_[i], 1, Plainly<Adding>{});
             }
@@ -102,9 +99,7 @@ public:
         }
         flush();
         copy(sums, cols, total);
-        for (Index i = 0; i < count_ && dh0 != nullptr; ++i) {
-            combine_into<Adding>(states_[i], at_.n, dh0 + lanes_[i].sequence * at_.n);
-        }
+        for_each_state(dh0, [&](const T* own, T* to) { combine_into<Adding>(own, at_.n, to); });
     }
 
 private:
@@ -117,15 +112,24 @@ private:
     }
     Index longest() const { return count_ > 0 ? lanes_[0].length : 0; }
 
-    void load_states(const T* from) {
-        fill(memory_.data(), count_ * at_.padded, T{0});
-        for (Index i = 0; i < count_ && from != nullptr; ++i) {
-            copy(from + lanes_[i].sequence * at_.n, at_.n, states_[i]);
+    /// Calls `f` with each part of each state, and the same part of an array that may be null.
+    template <class V, class F>
+    void for_each_state(V* array, F f) const {
+        for (Index i = 0; i < count_ && array != nullptr; ++i) {
+            for (Index part = 0; part < at_.states; ++part) {
+                f(states_[i] + part * at_.padded,
+                  array + (lanes_[i].sequence * at_.states + part) * at_.n);
+            }
         }
     }
 
+    void load_states(const T* array) {
+        fill(memory_.data(), count_ * at_.states * at_.padded, T{0});
+        for_each_state(array, [&](T* own, const T* from) { copy(from, at_.n, own); });
+    }
+
     /// Points at the rows of one step.
-    GruBatch<T> batch_at(Index step) {
+    CellBatch<T> batch_at(Index step) {
         Index live = 0;
         for (; live < count_ && lanes_[live].length > step; ++live) {
             rows_[live] = all_rows_.at(row(live, step), 0);
@@ -134,13 +138,13 @@ private:
         return {rows_.data(), states_.data(), live};
     }
 
-    GruRow at_;
+    CellRow at_;
     Matrix<T> all_rows_;
     const T* work_;
     Index count_;
     Buffer<T> memory_;  // of the states
     // For each lane:
-    PoolVector<GruLane> lanes_;
+    PoolVector<SequenceLane> lanes_;
     PoolVector<T*> states_;
     PoolVector<T*> rows_;
     PoolVector<const T*> saved_;
