@@ -1,4 +1,7 @@
-"""Prints the coefficients of include/xgrad/math/{power,erf,gamma}.hpp. Needs mpmath."""
+"""Prints the coefficients of include/xgrad/math/{power,erf,gamma}.hpp and of the streams' tanh.
+
+It needs mpmath.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -79,4 +82,6 @@ show("lgamma", lambda u: mp.loggamma(1 + u) / (u * (u - 1)), up_to_seven(19), 9)
 show("lgamma, from 8", stirling_rest, nodes(0, 1 / 64, 6))
 show("digamma", lambda u: mp.digamma(1 + u) / (u - root), up_to_seven(18), 9)
 show("digamma, from 8", digamma_rest, nodes(0, 1 / 64, 6))
+squares = [6 * mp.expm1(t) for t in nodes(0, mp.log(1 + 81 / 6), 9)]
+show("tanh(x) / x, by x squared", lambda z: mp.tanh(mp.sqrt(z)) / mp.sqrt(z), squares, 4)
 print("digamma's root, less 1:", float(root), float(root - float(root)))

@@ -29,15 +29,19 @@ public:
     /// `weight(k, col)` multiplies the element at `places[k]`. Row `places.size()` is the bias.
     template <class Weight>
     FrameProduct(PoolVector<Index> places, Index cols, Weight weight)
-        : places_(std::move(places)),
-          padded_(round_up_to_packs<T>(cols)),
-          panels_(static_cast<std::size_t>(padded_) * (places_.size() + 1)) {
-        const Index rows = std::ssize(places_) + 1;
+        : places_(std::move(places)), cols_(cols), padded_(round_up_to_packs<T>(cols)) {
+        const Index depth = std::ssize(places_);
+        if (depth >= 8 * cols && 4 * cols <= P::width + 2 && places_ == spaced(depth)) {
+            dot_length_ = round_up_to_packs<T>(depth);
+        }
+        weights_.resize(dot_length_ > 0 ? cols * (dot_length_ + P::width) : padded_ * (depth + 1));
         for (Index col = 0; col < cols; ++col) {
             const Index first = col - col % panel_cols;
-            for (Index k = 0; k < rows; ++k) {
-                panels_[first * rows + k * std::min(panel_cols, padded_ - first) + col - first] =
-                    weight(k, col);
+            for (Index k = 0; k <= depth; ++k) {
+                weights_[dot_length_ > 0
+                             ? col * (dot_length_ + P::width) + (k < depth ? k : dot_length_)
+                             : first * (depth + 1) + k * std::min(panel_cols, padded_ - first) +
+                                   col - first] = weight(k, col);
             }
         }
     }
@@ -51,19 +55,14 @@ public:
         return places;
     }
 
-    /// The last panel goes first, since it may write into the next frame.
-    void run(const T* in, Index in_pitch, T* out, Index out_pitch, Index frames) const {
-        const Index depth = std::ssize(places_);
-        for (Index end = padded_, first = 0; end > 0; end = first) {
-            first = (end - 1) / panel_cols * panel_cols;
-            const T* const panel = panels_.data() + first * (depth + 1);
-            if (frames == 1) {
-                run_one(in, panel, end - first, out + first);
-            } else {
-                Panel<T>::multiply(Job{in, in_pitch, places_.data(), panel, end - first,
-                                       out + first, out_pitch, depth},
-                                   frames, end - first);
-            }
+    [[XGRAD_INLINE]] void run(const T* in, Index in_pitch, T* out, Index out_pitch,
+                              Index frames) const {
+        if (dot_length_ > 0) {
+            run_dots(in, in_pitch, out, out_pitch, frames);
+        } else if (places_.size() == 1) {
+            run_scalings(in + places_[0], in_pitch, out, out_pitch, frames);
+        } else {
+            run_panels(in, in_pitch, out, out_pitch, frames);
         }
     }
 
@@ -87,31 +86,57 @@ private:
         }
     };
 
-    /// One frame takes less time than the calls that would lead to a panel's loop.
-    void run_one(const T* in, const T* panel, Index cols, T* out) const {
+    /// The last goes first, since it may write into the next frame.
+    [[gnu::noinline]] void run_panels(const T* in, Index in_pitch, T* out, Index out_pitch,
+                                      Index frames) const {
         const Index depth = std::ssize(places_);
-        const Index* const places = places_.data();
-        for (Index col = 0; col < cols; col += P::width) {
-            const auto term = [&](Index k, P sum) {
-                return fma(P(in[places[k]]), P::load(panel + k * cols + col), sum);
-            };
-            std::array<P, 4> sums{P::load(panel + depth * cols + col), 0, 0, 0};
-            Index k = 0;
-            for (; k + 4 <= depth; k += 4) {
-                sums = {term(k, sums[0]), term(k + 1, sums[1]), term(k + 2, sums[2]),
-                        term(k + 3, sums[3])};
+        for (Index end = padded_, first = 0; end > 0; end = first) {
+            first = (end - 1) / panel_cols * panel_cols;
+            Panel<T>::multiply(
+                Job{in, in_pitch, places_.data(), weights_.data() + first * (depth + 1),
+                    end - first, out + first, out_pitch, depth},
+                frames, end - first);
+        }
+    }
+
+    /// For a signal of one channel.
+    void run_scalings(const T* in, Index in_pitch, T* out, Index out_pitch, Index frames) const {
+        const Index padded = padded_;
+        const T* const weights = weights_.data();
+        for (; frames > 0; --frames, in += in_pitch, out += out_pitch) {
+            const P x = *in;
+            for (Index first = 0; first < padded; first += panel_cols) {
+                const Index cols = std::min(panel_cols, padded - first);
+                const T* const w = weights + 2 * first;
+                for (Index col = 0; col < cols; col += P::width) {
+                    fma(x, P::load(w + col), P::load(w + cols + col)).store(out + first + col);
+                }
             }
-            P sum = k > 0 ? (sums[0] + sums[1]) + (sums[2] + sums[3]) : sums[0];
-            for (; k < depth; ++k) {
-                sum = term(k, sum);
+        }
+    }
+
+    /// For so few results that most lanes would be idle. Each has its weights and then its bias.
+    [[gnu::flatten]] void run_dots(const T* in, Index in_pitch, T* out, Index out_pitch,
+                                   Index frames) const {
+        const Index last = dot_length_ - P::width;
+        const FirstLanes<T> tail(std::ssize(places_) - last);
+        for (; frames > 0; --frames, in += in_pitch, out += out_pitch) {
+            const T* w = weights_.data();
+            for (Index col = 0; col < cols_; ++col, w += last + 2 * P::width) {
+                P sum = fma(tail.load(in + last), P::load(w + last), P::load(w + last + P::width));
+                for (Index k = 0; k < last; k += P::width) {
+                    sum = fma(P::load(in + k), P::load(w + k), sum);
+                }
+                out[col] = fold_lanes<Adding>(sum);
             }
-            sum.store(out + col);
         }
     }
 
     PoolVector<Index> places_;
+    Index cols_;
     Index padded_;
-    PoolVector<T> panels_;
+    Index dot_length_ = 0;  // unless the weights lie in panels
+    PoolVector<T> weights_;
 };
 
 /// Cuts off values whose cubes could be denormal, which is slow.
@@ -199,36 +224,40 @@ private:
     /// A sigmoid is (1 + tanh(x / 2)) / 2, and the weights do the halving.
     static T halving(Index gate) { return gate == 2 ? 1 : T{0.5}; }
 
-    /// tanh to a few ulp. In float it is a quotient of polynomials, whose chain of dependent steps
-    /// is half as long. The small term keeps the powers of z from underflowing.
-    static P squash(P a) {
+    /// tanh(x) as a product. The factor is known early, so whatever else multiplies it, and the
+    /// flushing, need not wait for the ratio.
+    struct Squashed {
+        P factor;
+        P ratio;
+
+        P times_plus(P scale, P term) const {
+            return fma(ratio, flush_small(factor * scale), term);
+        }
+        P sigmoid() const { return fma(ratio, 0.5 * factor, 0.5); }
+
+        /// At most 1 whatever the rounding, or a state that is kept could grow.
+        P keeping() const { return select(sigmoid() > 1, 1, sigmoid()); }
+    };
+
+    /// To a few ulp. In float it is a quotient of polynomials, whose chain of dependent steps is
+    /// half as long as `math::tanh`'s. The small term keeps the powers of z from underflowing.
+    static Squashed squash(P x) {
         if constexpr (sizeof(T) == 8) {
-            return math::tanh(flush_small(a));
+            return {1, math::tanh(flush_small(x))};
         } else {
-            const P x = at_most(at_least(a, -10), 10);
             const P z = fma(x, x, 1e-9);
             const P zz = z * z;
-            const P top = fma(x * zz,
-                              fma(zz, 1.4069994391344969e-08,
-                                  fma(z, 2.1147588373598973e-05, 0.0035291388836021335)),
-                              x * fma(z, 0.13409506969437085, 1));
-            return top / fma(zz,
-                             fma(zz, 8.076139857939976e-07,
-                                 fma(z, 0.0003339950517142277, 0.02600536415009082)),
-                             fma(z, 0.46742833401376205, 1));
+            const auto quartic = [&](P a, P b, P c, P d) {
+                return fma(zz, fma(zz, d, fma(z, c, b)), fma(z, a, 1));
+            };
+            const P ratio = quartic(0.13409506969437085, 0.0035291388836021335,
+                                    2.1147588373598973e-05, 1.4069994391344969e-08) /
+                            quartic(0.46742833401376205, 0.02600536415009082, 0.0003339950517142277,
+                                    8.076139857939976e-07);
+            const auto saturates = z > 81;
+            return {select(saturates, simd::flip_sign(P(1), x), x), select(saturates, 1, ratio)};
         }
     }
-
-    // These keep a NaN.
-    static P at_most(P x, P limit) {
-        return xsimd::batch<T>(limit.raw() < x.raw() ? limit.raw() : x.raw());
-    }
-    static P at_least(P x, P limit) {
-        return xsimd::batch<T>(limit.raw() > x.raw() ? limit.raw() : x.raw());
-    }
-
-    /// Within [0, 1] whatever the rounding, so that a state which is kept neither grows nor leaks.
-    static P gate(P half) { return at_least(at_most(fma(squash(half), 0.5, 0.5), 1), 0); }
 
     /// Adds h times the weights of some of the `all` gates, for the pack of units from j.
     template <Index all, Index first, std::size_t count>
@@ -265,12 +294,14 @@ private:
             };
             for (Index j = 0; kind == CellKind::gru && j < part; j += P::width) {
                 const auto [r, u] = with_products<3, 0, 2>({given(0, j), given(1, j)}, h, j);
-                (gate(r) * P::load(h + j)).store(more + j);
-                gate(u).store(more + part + j);
+                (squash(r).sigmoid() * P::load(h + j)).store(more + j);
+                squash(u).keeping().store(more + part + j);
             }
-            for (Index j = 0; j < part; j += P::width) {
+            // Weights that overflow the L1 cache are still partly there if the order alternates.
+            for (Index done = 0; done < part; done += P::width) {
+                const Index j = (step & 1) != 0 ? part - P::width - done : done;
                 const auto blend = [&](P u, P c) {
-                    return fma(squash(c), 1 - u, u * P::load(h + j));
+                    return squash(c).times_plus(1 - u, flush_small(u * P::load(h + j)));
                 };
                 P y;
                 if constexpr (kind == CellKind::gru) {
@@ -279,15 +310,18 @@ private:
                 } else if constexpr (kind == CellKind::gru_reset_after) {
                     const auto [r, u, half] = with_products<3, 0, 3>(
                         {given(0, j), given(1, j), P::load(inner_bias_.data() + j)}, h, j);
-                    y = blend(gate(u), fma(squash(r), half, half + given(2, j)));
+                    const Squashed reset = squash(r);
+                    y = blend(squash(u).keeping(),
+                              fma(reset.ratio, reset.factor * half, half + given(2, j)));
                 } else {
                     const auto [i, f, g, o] = with_products<4, 0, 4>(
                         {given(0, j), given(1, j), given(2, j), given(3, j)}, h, j);
-                    const P c = fma(gate(f), P::load(more + j), gate(i) * squash(g));
+                    const Squashed news = squash(g);
+                    const P c = fma(squash(f).keeping(), P::load(more + j),
+                                    squash(i).sigmoid() * (news.factor * news.ratio));
                     flush_small(c).store(more + j);
-                    y = gate(o) * squash(c);
+                    y = squash(c).times_plus(squash(o).sigmoid(), 0);
                 }
-                y = flush_small(y);
                 y.store(next + j);
                 y.store(out + j);
             }
