@@ -53,6 +53,19 @@ private:
         Index a_step;
     };
 
+    /// It also fetches a pack's width of the next panel, which packing would otherwise wait for.
+    struct Fetching : Panel<T>::Adding {
+        const T* next;
+        Index row_stride;
+        Index line_stride;
+
+        const T* right(Index k) const {
+            __builtin_prefetch(next + (k & -width) * row_stride + (k & (width - 1)) * line_stride,
+                               0, 2);
+            return Panel<T>::Adding::right(k);
+        }
+    };
+
     /// For parts of c of up to `rows` by `cols`.
     BlockedGemm(Index rows, Index cols, const Matrix<const T>& a)
         : depth_(even_part(a.cols, (a.cols + most_depth - 1) / most_depth, width)),
@@ -78,7 +91,10 @@ private:
                     pack_blocks(part, memory + depth_ * panel_cols, slab);
                 }
                 for (Index col = 0; col < c.cols; col += panel_cols) {
-                    multiply(slab, b.block(k, col, depth_, panel_cols), col, memory);
+                    const bool is_last = col + panel_cols >= c.cols;
+                    const Index next_k = !is_last ? k : k + depth_ < a.cols ? k + depth_ : 0;
+                    multiply(slab, b.block(k, col, depth_, panel_cols), col, memory,
+                             b.at(next_k, is_last ? 0 : col + panel_cols));
                 }
             }
         }
@@ -109,7 +125,8 @@ private:
         slab.a_step = block_rows;
     }
 
-    static void multiply(const Slab& slab, const Matrix<const T>& b, Index col, T* panel) {
+    static void multiply(const Slab& slab, const Matrix<const T>& b, Index col, T* panel,
+                         const T* next) {
         const Index cols = even_part(b.cols, 1, width);
         if (cols == b.cols) {
             // Few rows do not repay packing, unless b's are far enough apart to evict each other.
@@ -118,9 +135,25 @@ private:
             if (!in_place) {
                 Panel<T>::pack(b, panel, cols);
             }
-            Panel<T>::multiply({slab.a.data(), 0, slab.a_step, slab.c.data(), col,
-                                in_place ? b.data : panel, in_place ? b.row_stride : cols, b.rows},
-                               slab.rows, cols);
+            typename Panel<T>::Adding job{slab.a.data(),
+                                          0,
+                                          slab.a_step,
+                                          slab.c.data(),
+                                          col,
+                                          in_place ? b.data : panel,
+                                          in_place ? b.row_stride : cols,
+                                          b.rows};
+            Index done = 0;
+            for (Index ahead = 0;
+                 cols == panel_cols && !in_place && ahead < cols && done + block_rows <= slab.rows;
+                 ahead += width, done += block_rows) {
+                Panel<T>::multiply_whole(Fetching{job, next + ahead * b.col_stride, b.row_stride,
+                                                  std::max(b.row_stride, b.col_stride)},
+                                         done);
+            }
+            job.a += done;
+            job.c += done;
+            Panel<T>::multiply(job, slab.rows - done, cols);
             return;
         }
         // The last pack reaches past c, so the sums take a detour.

@@ -52,6 +52,14 @@ public:
         }
     }
 
+    /// The same for one whole block, from row `first`, and a whole panel.
+    template <class Job>
+    static void multiply_whole(const Job& job, Index first) {
+        constexpr Index packs = most_cols / width;
+        multiply_block<block_rows, packs>(job, first,
+                                          std::make_index_sequence<block_rows * packs>{});
+    }
+
     /// The next panel's width, of `left` columns. One pack alone would be slow, so four are halved.
     static Index next_cols(Index left) {
         return left == most_cols + width && most_cols > 2 * width ? 2 * width
