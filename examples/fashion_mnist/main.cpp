@@ -1,4 +1,5 @@
-// Trains a 784-128-10 network on Fashion-MNIST. Under mpirun, the processes share every batch.
+// Trains a 784-128-10 network on Fashion-MNIST, or one with two convolutions in front. Under
+// mpirun, the processes share every batch.
 #include "dataset.hpp"
 #include "team.hpp"
 
@@ -22,21 +23,39 @@ constexpr int exit_no_data = 3;
 template <class Device>
 class Network {
 public:
-    explicit Network(xg::Rng& rng)
-        : hidden_(fashion::pixels, 128, rng), output_(128, fashion::classes, rng) {}
+    Network(bool convolutional, xg::Rng& rng)
+        : hidden_(convolutional ? 32 * 7 * 7 : fashion::pixels, 128, rng),
+          output_(128, fashion::classes, rng) {
+        if (convolutional) {
+            convolutions_.push_back({1, 16, 3, rng, {.padding = 1}});
+            convolutions_.push_back({16, 32, 3, rng, {.padding = 1}});
+        }
+    }
 
     xg::Var<float, Device> operator()(const auto& images) const {
-        return output_(xg::relu(hidden_(images)));
+        return output_(xg::relu(convolutions_.empty() ? hidden_(images) : hidden_(maps(images))));
     }
 
     xg::Parameters<float, Device> parameters() const {
         xg::Parameters<float, Device> all;
+        for (std::size_t i = 0; i < convolutions_.size(); ++i) {
+            all.add("conv" + std::to_string(i + 1), convolutions_[i].parameters());
+        }
         all.add("hidden", hidden_.parameters());
         all.add("output", output_.parameters());
         return all;
     }
 
 private:
+    xg::Var<float, Device> maps(const auto& images) const {
+        const auto pooled = [](const xg::Var<float, Device>& x) -> xg::Var<float, Device> {
+            return xg::relu(xg::max_pool2d(x, {.kernel = 2}));
+        };
+        const auto first = pooled(convolutions_[0](xg::reshape(images, {-1, 1, 28, 28})));
+        return xg::reshape(pooled(convolutions_[1](first)), {-1, 32 * 7 * 7});
+    }
+
+    std::vector<xg::nn::Conv2d<float, Device>> convolutions_;
     xg::nn::Linear<float, Device> hidden_;
     xg::nn::Linear<float, Device> output_;
 };
@@ -91,6 +110,7 @@ struct Options {
     std::filesystem::path data = fashion::debian_folder;
     std::filesystem::path save;
     bool on_cuda = false;
+    bool convolutional = false;
     unsigned epochs = 5;
     unsigned seed = 0;
 };
@@ -107,6 +127,8 @@ std::optional<Options> parse(std::span<char*> arguments) {
             options.data = value;
         } else if (flag == "--device" && (value == "cpu" || value == "cuda")) {
             options.on_cuda = value == "cuda";
+        } else if (flag == "--model" && (value == "mlp" || value == "cnn")) {
+            options.convolutional = value == "cnn";
         } else if (flag == "--save") {
             options.save = value;
         } else if (flag == "--epochs" || flag == "--seed") {
@@ -137,10 +159,13 @@ void run(const Options& options, const fashion::Split& train, const fashion::Spl
     const auto labels = train.labels.to<Device>();
 
     xg::Rng rng(options.seed);
-    const Network<Device> network(rng);
+    const Network<Device> network(options.convolutional, rng);
     team.broadcast(network.parameters());
     xg::optim::Adam<float, Device> opt(network.parameters(), {.lr = 1e-3});
     for (unsigned epoch = 0; epoch < options.epochs; ++epoch) {
+        if (options.convolutional && epoch > 0 && epoch + 1 == options.epochs) {
+            opt.set_lr(opt.lr() / 5);
+        }
         const auto start = std::chrono::steady_clock::now();
         const double loss = train_epoch(network, opt, standardized, labels, rng, team);
         const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
@@ -172,8 +197,8 @@ void run(const Options& options, const fashion::Split& train, const fashion::Spl
 int main(int argc, char** argv) try {
     const std::optional<Options> options = parse({argv, static_cast<std::size_t>(argc)});
     if (!options) {
-        std::cerr << "usage: fashion_mnist [--data DIR] [--device cpu|cuda] [--epochs N] [--seed "
-                     "N] [--save FILE]\n";
+        std::cerr << "usage: fashion_mnist [--data DIR] [--device cpu|cuda] [--model mlp|cnn] "
+                     "[--epochs N] [--seed N] [--save FILE]\n";
         return exit_usage;
     }
     fashion::Split train;

@@ -58,7 +58,7 @@ float fine_tune(const resnet::ResNet18& network, xg::Rng& rng) {
         }
     }
     const xg::Indices guesses = xg::argmax(head(network.body(normalised(shapes(count, rng)))), 1);
-    return xg::mean(xg::cast<float>(guesses) == xg::cast<float>(labels)).item();
+    return xg::mean(xg::equal(xg::cast<float>(guesses), xg::cast<float>(labels))).item();
 }
 
 }  // namespace

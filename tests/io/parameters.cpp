@@ -87,8 +87,8 @@ TEST_CASE("Adam resumes from a file") {
     xg::optim::Adam<double> second({p});
     const std::string file = contents(folder / "adam");
     CHECK_ERROR(
-        FormatError, "format version 2",
-        xg::load(bytes(with_header_edit(file, R"(version\":1)", R"(version\":2)")), second));
+        FormatError, "format version 3",
+        xg::load(bytes(with_header_edit(file, R"(version\":1)", R"(version\":3)")), second));
     CHECK_ERROR(FormatError, "lr must be",
                 xg::load(bytes(with_header_edit(file, R"(lr\":)", R"(lr\":-)")), second));
     CHECK(p.item() == 0);
