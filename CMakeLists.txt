@@ -25,7 +25,7 @@ target_link_libraries(xgrad INTERFACE xgrad::dependencies)
 
 set(xgrad_runtime_dir ${PROJECT_SOURCE_DIR}/runtime)
 include(cmake/xgradRuntime.cmake)
-include(cmake/xgradScience.cmake)
+include(cmake/xgradOptional.cmake)
 
 if(XGRAD_MPI)
     include(cmake/xgradMpi.cmake)

@@ -29,6 +29,12 @@ if(TARGET xgrad::prob AND TARGET xgrad::sundials)
     target_link_libraries(xgrad_bench PRIVATE xgrad::prob xgrad::sundials)
 endif()
 
+if(TARGET xgrad::onnx)
+    target_sources(xgrad_bench PRIVATE imported.cpp)
+    set_source_files_properties(imported.cpp PROPERTIES UNITY_GROUP others)
+    target_link_libraries(xgrad_bench PRIVATE xgrad::onnx)
+endif()
+
 # What the flags are worth. The last -march or -O counts.
 set(sse2_flags -march=x86-64)
 set(avx2_flags -march=x86-64-v3)

@@ -22,6 +22,7 @@ from contest import Contestant, Sample, hold, program
 from workloads import (
     AGAINST_CPP,
     AGAINST_PYTHON,
+    IMPORTED,
     NAMES,
     NETWORKS,
     POSTERIORS,
@@ -97,6 +98,14 @@ class Comparison:
             repeats = 1 if name == "sparse" else 9  # each makes a table of its own
             field = {"xgrad": program(self.bench, name, sizes, repeats)}
             return field | {peer: program(self.bench, theirs, sizes, repeats)}, what, target
+        if name in IMPORTED:
+            import onnx_peer
+
+            what, usual, least = IMPORTED[name]
+            path, feeds = getattr(onnx_peer, name)(ROOT / "build/models", *(sizes or usual))
+            os.environ["XGRAD_BENCH_ONNX"] = str(path)
+            field = {"xgrad": program(self.bench, "onnx", sizes or usual, 5)}
+            return field | {"ONNX Runtime": contest.timed(onnx_peer.step(path, feeds))}, what, least
         if name in PROGRAMS:
             workload = Workload(PROGRAMS[name][0], name, PROGRAMS[name][1], 1, ())
         elif name in NETWORKS:
@@ -140,8 +149,8 @@ class Comparison:
         ]
 
     def peers(self) -> str:
-        every = [*AGAINST_PYTHON, *ODD_SIZES, *PROGRAMS, *NETWORKS, "epoch", *AGAINST_CPP]
-        specs = self.options.workloads or every
+        every = [*AGAINST_PYTHON, *ODD_SIZES, *PROGRAMS, *NETWORKS, *IMPORTED, "epoch"]
+        specs = self.options.workloads or [*every, *AGAINST_CPP]
         header = ["workload", "what", "xgrad", "fastest peer", "ratio", "target", "of the limit"]
         return table(header, map(self.peer_row, specs))
 
@@ -155,7 +164,10 @@ class Comparison:
         compiler = contest.output_of([os.environ.get("CXX", "g++"), "--version"]).splitlines()[0]
         rows = [["CPU", f"{cpu}, {os.cpu_count()} cores"], *(s.split(": ") for s in info[1:3])]
         rows.append(["compiler", f"{compiler}, `-O2 -march=native -fopenmp`"])
-        rows.append(["peers", f"JAX {version('jax')}, PyTorch {version('torch')}"])
+        packages = {"jax": "JAX", "torch": "PyTorch", "onnxruntime": "ONNX Runtime"}
+        rows.append(
+            ["peers", ", ".join(f"{peer} {version(key)}" for key, peer in packages.items())]
+        )
         return table(["measured on", ""], rows)
 
     def statistics(self) -> str:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from workloads import Sizes
 
@@ -52,11 +53,14 @@ def program(path: Path, name: str, sizes: Sizes = (), repeats: int = 9) -> Conte
     return run
 
 
-def python_peers(names: list[str], spec: str) -> dict[str, Contestant]:
+def timed(step: Callable[[], Any]) -> Contestant:
     import peers
 
-    def timed(step: peers.Step) -> Contestant:
-        return lambda: {"us": peers.median_us(step, 0.2), "loss": float(step())}
+    return lambda: {"us": peers.median_us(step, 0.2), "loss": float(step())}
+
+
+def python_peers(names: list[str], spec: str) -> dict[str, Contestant]:
+    import peers
 
     return {name: timed(step) for name in names if (step := peers.make_step(name, spec))}
 

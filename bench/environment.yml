@@ -8,3 +8,5 @@ dependencies:
   - jaxlib=*=cpu*
   - jax
   - arviz
+  - onnx
+  - onnxruntime

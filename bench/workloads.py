@@ -58,6 +58,12 @@ NETWORKS: dict[str, tuple[str, Sizes, float]] = {
     "wavenet": ("an amplifier's WaveNet: 8192 frames as a `Stream`", (8192, 64), 3),
 }
 
+# Those of imported.cpp, beside ONNX Runtime, likewise.
+IMPORTED: dict[str, tuple[str, Sizes, float]] = {
+    "onnx_resnet": ("`resnet`, as PyTorch exports it", (1, 224), 0.8),
+    "onnx_minilm": ("`minilm`, from its published file", (32,), 0.8),
+}
+
 # The units of a GRU's stream, and how many times as fast it must be as that of release 0.1.0.
 STREAMS = {8: 2.7, 16: 2.5, 32: 2.2, 64: 1.7}
 
@@ -114,7 +120,7 @@ POSTERIORS = {
     "mixture": "`compile`",
 }
 
-NAMES = [*AGAINST_PYTHON, *PROGRAMS, *NETWORKS, "epoch", *AGAINST_CPP]
+NAMES = [*AGAINST_PYTHON, *PROGRAMS, *NETWORKS, *IMPORTED, "epoch", *AGAINST_CPP]
 
 
 def least_work(name: str, size: Sizes) -> tuple[str, Sizes]:

@@ -9,7 +9,7 @@ install(EXPORT xgradTargets NAMESPACE xgrad:: DESTINATION ${xgrad_package_dir})
 write_basic_package_version_file(xgradConfigVersion.cmake COMPATIBILITY AnyNewerVersion
                                  ARCH_INDEPENDENT)
 install(FILES cmake/xgradConfig.cmake cmake/xgradDependencies.cmake cmake/xgradMpi.cmake
-              cmake/xgradRuntime.cmake cmake/xgradScience.cmake
+              cmake/xgradRuntime.cmake cmake/xgradOptional.cmake
               ${PROJECT_BINARY_DIR}/xgradConfigVersion.cmake
         DESTINATION ${xgrad_package_dir})
 install(DIRECTORY runtime DESTINATION ${xgrad_package_dir})

@@ -9,7 +9,7 @@ include("${CMAKE_CURRENT_LIST_DIR}/xgradTargets.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/xgradMpi.cmake")
 set(xgrad_runtime_dir "${CMAKE_CURRENT_LIST_DIR}/runtime")
 include("${CMAKE_CURRENT_LIST_DIR}/xgradRuntime.cmake")
-include("${CMAKE_CURRENT_LIST_DIR}/xgradScience.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/xgradOptional.cmake")
 
 # A host that does not link xgrad::cuda needs no toolkit, even if this copy was built with one.
 if(EXISTS "${CMAKE_CURRENT_LIST_DIR}/xgradCudaTargets.cmake")

@@ -1,5 +1,5 @@
-# Defines xgrad::prob where Boost.Math is found, and xgrad::sundials where CVODES is, for xgrad's own
-# build and for an installed copy alike.
+# Defines xgrad::prob where Boost.Math is found, xgrad::onnx where protozero is, and xgrad::sundials
+# where CVODES is, for xgrad's own build and for an installed copy alike.
 function(xgrad_optional_target name include_dir)
     add_library(xgrad_${name} INTERFACE)
     add_library(xgrad::${name} ALIAS xgrad_${name})
@@ -10,6 +10,11 @@ endfunction()
 find_path(XGRAD_BOOST_INCLUDE_DIR boost/math/special_functions/beta.hpp)
 if(XGRAD_BOOST_INCLUDE_DIR AND NOT TARGET xgrad::prob)
     xgrad_optional_target(prob ${XGRAD_BOOST_INCLUDE_DIR})
+endif()
+
+find_path(XGRAD_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+if(XGRAD_PROTOZERO_INCLUDE_DIR AND NOT TARGET xgrad::onnx)
+    xgrad_optional_target(onnx ${XGRAD_PROTOZERO_INCLUDE_DIR})
 endif()
 
 find_path(XGRAD_SUNDIALS_INCLUDE_DIR cvodes/cvodes.h)

@@ -51,6 +51,16 @@ conda_create() {
     fi
 }
 
+# python_env FOLDER FILE: makes a Python environment with those requirements, unless it has them.
+python_env() {
+    ! cmp -s "$2" "$1/requirements.txt" || return 0
+    say "installing the packages of $2 into $1"
+    ! has_apt || apt_install python3-venv
+    python3 -m venv "$1"
+    "$1/bin/pip" install -q --disable-pip-version-check -r "$2"
+    cp "$2" "$1/requirements.txt"
+}
+
 # The command prefix that runs a tool in the environment that `prepare` chose.
 in_env=(env)
 

@@ -1,6 +1,6 @@
 # Fails if a header includes one of a higher layer.
 cmake_minimum_required(VERSION 3.22)
-set(layers core math scalar ir backend expr graph ops derivative seq nn optim check io lifted fit function prob ode eigen mpi)
+set(layers core math scalar ir backend expr graph ops derivative seq nn optim check io lifted fit function onnx prob ode eigen mpi)
 
 file(GLOB_RECURSE headers RELATIVE ${INCLUDE_DIR}/xgrad ${INCLUDE_DIR}/xgrad/*.hpp)
 list(FILTER headers INCLUDE REGEX /)

@@ -1,6 +1,7 @@
 #include "allocator.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 
@@ -9,11 +10,13 @@ namespace {
 std::atomic<std::size_t> calls{0};
 std::atomic<bool> scarce{false};
 std::atomic<std::ptrdiff_t> left{0};
+std::atomic<std::size_t> largest{SIZE_MAX};
 
 void* allocate(std::size_t bytes, std::size_t alignment, bool optional) {
     ++calls;
     void* block = nullptr;
-    if ((scarce && (optional || --left < 0)) || posix_memalign(&block, alignment, bytes) != 0) {
+    if ((scarce && (optional || --left < 0)) || bytes > largest ||
+        posix_memalign(&block, alignment, bytes) != 0) {
         return optional ? nullptr : throw std::bad_alloc();
     }
     return block;
@@ -32,6 +35,10 @@ test::Scarcity::Scarcity(std::ptrdiff_t granted) {
 
 test::Scarcity::~Scarcity() {
     scarce = false;
+}
+
+void test::limit_allocations(std::size_t bytes) {
+    largest = bytes;
 }
 
 void* operator new(std::size_t bytes) {

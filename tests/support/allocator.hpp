@@ -18,4 +18,7 @@ public:
     ~Scarcity();
 };
 
+/// From now on, larger ones fail.
+void limit_allocations(std::size_t bytes);
+
 }  // namespace test

@@ -60,6 +60,9 @@ const OpInfo* find_elementwise(std::string_view name) {
     return found;
 }
 
+XGRAD_COMPILED_ONCE(FUNCTION, find_elementwise<float>)
+XGRAD_COMPILED_ONCE(FUNCTION, find_elementwise<double>)
+
 template <class T, class Device, template <class, class> class Kind, Takes takes>
 std::shared_ptr<const Op<T, Device>> load_op(ArrayOp<Kind, takes> /*op*/, const SavedOp& saved) {
     if constexpr (takes != Takes::any && Floating<T> == (takes == Takes::indices)) {
