@@ -1,4 +1,4 @@
-"""Gives what the tests export to ONNX's checker and to ONNX Runtime. Usage: check_exports.py TESTS"""
+"""Gives what the tests export to ONNX's checker and ONNX Runtime. Usage: check_exports.py TESTS"""
 
 import os
 import subprocess

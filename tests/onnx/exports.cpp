@@ -98,6 +98,7 @@ TEST_CASE("exports: shapes and indices") {
         return {
             x[-1] * transpose(transpose(x, {-1, 0, 1}))[0][0],
             squeeze(slice(expand_dims(x, -2), 1, -2, none, -2), 2) + broadcast_to(x[0][1], {2, 3}),
+            concat({slice(x, 0, -5, none, -1), x}) + atan2(x[0], -0.0 * abs(x[0])),
             stack({x, 1.5, constant(zeros_like(x))}, -1),
             concat({pad(x, 0, 1, 2, 0.5), roll(x, -9, 0), detach(roll(x, 1, -1))}, 0),
             take(x, some, -1) + take_along_axis(x, argsort(x, 0), 0) + cumsum(x, 0),

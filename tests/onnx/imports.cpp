@@ -188,6 +188,36 @@ TEST_CASE("a Model's integers are exact, and wrap as their types do") {
     CHECK((whole(0) == -1 && whole(1) < -(most / 2) && whole(2) == 0));
 }
 
+TEST_CASE("ops are right at the extremes that the standard's tests leave out") {
+    const auto result = [](const char* op, std::vector<proto::TensorProto> inputs,
+                           const std::vector<proto::Setting>& settings = {}) {
+        std::vector<std::string> names;
+        for (proto::TensorProto& input : inputs) {
+            input.name = names.emplace_back(std::to_string(names.size()));
+        }
+        const std::string file =
+            onnx_file(onnx_graph({onnx_node(op, names, {"y"}, settings)}, inputs, {}));
+        return std::visit([](const auto& y) { return values_of(y); },
+                          FloatModel::load(bytes(file))({})[0]);
+    };
+    const auto reals = [](const Values& values) { return onnx_tensor("", vec<float>(values)); };
+    const auto whole = [](const Values& values) {
+        return onnx_tensor("", vec<std::int64_t>(values));
+    };
+    const auto int32 = [](std::uint32_t bits) {
+        return proto::TensorProto{"", DataType::int32, {}, xg::detail::little_endian_text(bits, 4)};
+    };
+    CHECK(result("Mod", {reals({1e8, -1e10}), reals({7, 3})}, {{"fmod", 1}}) == Values{2, -1});
+    CHECK(result("Pow", {whole({3}), reals({20})}) == Values{3486784401});
+    CHECK(result("Range", {int32(-2000000000), int32(2000000000), int32(1500000000)}) ==
+          Values{-2e9, -5e8, 1e9});
+    CHECK(result("TopK", {reals({1, qnan, 3, 2}), whole({2})}, {{"largest", 0}}) == Values{1, 2});
+    CHECK(result("ScatterElements", {whole({16777215}), whole({0, 0}), whole({2, -5})},
+                 {{"reduction", "add"}}) == Values{16777212});
+    CHECK(result("ReduceMin", {{"", DataType::int8, {0}}}) == Values{127});
+    CHECK_ERROR(NumericError, "up to 2^24", result("ArgMax", {whole({16777217, 16777216})}));
+}
+
 TEST_CASE("an input that is not as declared is named") {
     const auto model = onnx_model(
         onnx_graph({onnx_node("Gather", {"x", "at"}, {"y"})}, {},

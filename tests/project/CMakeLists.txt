@@ -57,20 +57,32 @@ foreach(page ${pages})
                        COMMAND ${CMAKE_COMMAND} -DPAGE=${PROJECT_SOURCE_DIR}/${page} -DOUTPUT=${name}.cpp
                                -P ${CMAKE_CURRENT_SOURCE_DIR}/extract_code.cmake
                        DEPENDS ${PROJECT_SOURCE_DIR}/${page} extract_code.cmake)
+    if(NOT name MATCHES "docs_(contributing|cuda|parallel|readme)")
+        list(APPEND merged ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+        add_test(NAME "the code in ${page} runs" COMMAND docs_pages ${name})
+        continue()
+    endif()
     xgrad_program(${name} ${name}.cpp)
     target_compile_options(${name} PRIVATE -O0)  # quicker to build, and tests debug builds
-    if(name MATCHES "docs_(probability|equations)")
-        target_link_libraries(${name} PRIVATE xgrad::prob xgrad::sundials)
-    endif()
-    if(name STREQUAL docs_onnx)
-        target_link_libraries(${name} PRIVATE xgrad::onnx)
-    endif()
     if(name STREQUAL docs_parallel)
         target_link_libraries(${name} PRIVATE xgrad::mpi)  # and tests/mpi runs it
     else()
         add_test(NAME "the code in ${page} runs" COMMAND ${name})
     endif()
 endforeach()
+
+function(merged_program target)
+    set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/merge_programs.cmake)
+    add_custom_command(OUTPUT ${target}.cpp
+                       COMMAND ${CMAKE_COMMAND} "-DPROGRAMS=${ARGN}" -DOUTPUT=${target}.cpp -P ${script}
+                       DEPENDS ${ARGN} ${script} VERBATIM)
+    xgrad_program(${target} ${target}.cpp)
+    target_compile_options(${target} PRIVATE -O0)
+endfunction()
+if(XGRAD_TEST_DOCS)
+    merged_program(docs_pages ${merged})
+    target_link_libraries(docs_pages PRIVATE xgrad::onnx xgrad::prob xgrad::sundials)
+endif()
 if(XGRAD_CUDA AND XGRAD_TEST_DOCS)
     target_link_libraries(docs_cuda PRIVATE xgrad::cuda)
 endif()

@@ -147,11 +147,14 @@ struct Trunc : Stepwise {
 /// y = a - n·b, for a whole n.
 struct Residue {
     static auto partials(auto y, auto a, auto b) {
-        return std::tuple{math::one, -Round::value((a - y) / b)};
+        return std::tuple{math::one, -Nearbyint::value((a - y) / b)};
     }
 };
 
 struct Fmod : FromLibrary<Fmod>, Residue {
+    static constexpr std::string_view name = "fmod";
+    static constexpr std::string_view source = "fmod($0, $1)";
+    static auto value(auto a, auto b) { return FromLibrary::value(a, b); }
     static auto plain(auto a, auto b) { return std::fmod(a, b); }
 };
 
@@ -204,6 +207,6 @@ struct Fmin : Choice<Fmin> {
     static auto takes_second(auto a, auto b) { return b < a || math::isnan(a); }
 };
 
-using CmathOps = List<Asinh, Acosh, Atanh, Nearbyint, Ceil, Smaller>;
+using CmathOps = List<Asinh, Acosh, Atanh, Nearbyint, Ceil, Smaller, Fmod>;
 
 }}  // namespace xg::detail::ops::XGRAD_ISA

@@ -86,6 +86,11 @@ public:
         return is_signed_ ? static_cast<Index>(high) >> spare_ : static_cast<Index>(high >> spare_);
     }
 
+    std::pair<Index, Index> limits() const {
+        const auto most = static_cast<Index>(~std::uint64_t{0} >> spare_ >> (is_signed_ ? 1 : 0));
+        return {is_signed_ ? -most - 1 : 0, most};
+    }
+
 private:
     bool is_signed_;
     std::size_t spare_;

@@ -5,6 +5,7 @@
 // 8.9.2 and 8.17.22), run in logarithms on numbers that carry derivatives.
 #pragma once
 
+#include <xgrad/math/density_parts.hpp>
 #include <xgrad/math/special.hpp>
 #include <xgrad/prob/multi_dual.hpp>
 #include <xgrad/scalar/dual.hpp>

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/backend/cpu/parallel.hpp>
+#include <xgrad/math/chain_rule.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 

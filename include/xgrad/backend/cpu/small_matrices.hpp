@@ -7,6 +7,8 @@
 #include <xgrad/core/shape.hpp>
 #include <xgrad/math/functions.hpp>
 
+#include <span>
+
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 inline constexpr Index most_on_lanes = 16;

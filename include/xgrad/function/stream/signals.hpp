@@ -6,6 +6,7 @@
 
 #include <xgrad/backend/cpu/windows.hpp>
 #include <xgrad/function/planned/planner.hpp>
+#include <xgrad/ops/shape.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 

@@ -20,10 +20,13 @@ inline Name log1p_nodes(const Name& x) {
 
 inline Name atan2_nodes(const Name& y, const Name& x) {
     const Name zero = number_like(x, 0);
-    const Name half_turn = chosen(compared("Less", y, zero), number_like(x, -std::numbers::pi),
-                                  number_like(x, std::numbers::pi));
+    const auto has_minus = [&](const Name& a) {  // -0 too
+        return compared("Less", a + number_like(a, 1) / a, zero);
+    };
+    const Name half_turn =
+        chosen(has_minus(y), number_like(x, -std::numbers::pi), number_like(x, std::numbers::pi));
     const Name angle = node("Atan", {chosen(y, y / x, zero)});
-    return chosen(compared("Less", x, zero), angle + half_turn, angle);
+    return chosen(has_minus(x), angle + half_turn, angle);
 }
 
 /// Nothing if ONNX has no short form of it.
@@ -43,6 +46,7 @@ inline std::optional<Name> short_form(std::string_view op, const std::vector<Nam
              return node("Tanh", {a[0] * number_like(a[0], 0.5)}) *
                     (node("Exp", a) + number_like(a[0], 1));
          }},
+        {"fmod", [](X a) { return node("Mod", a, {{"fmod", 1}}); }},
         {"gelu",
          [](X a) {
              const Name error = node("Erf", {a[0] / number_like(a[0], std::numbers::sqrt2)});

@@ -78,7 +78,13 @@ private:
             return on_axes("Reshape", x, a, {{"allowzero", std::ranges::count(a, 0) > 0 ? 1 : 0}});
         }
         if (is({"slice"})) {
-            return sliced(x, a[0], a[1], a[2], a[3]);
+            if (a[3] > 0 || a[1] >= 0) {
+                return sliced(x, a[0], a[1], a[2], a[3]);
+            }
+            // Backward from before the first element, ONNX starts at the first.
+            const Name is_empty = compared("Less", extent(x, a[0]) + list({a[1]}), scalar(0));
+            return node("Slice", {x, list({a[1]}), chosen(is_empty, list({0}), list({a[2]})),
+                                  list({a[0]}), list({a[3]})});
         }
         if (is({"transpose"})) {
             for (std::size_t k = 0; k < a.rank(); ++k) {
@@ -214,9 +220,10 @@ private:
             return on_axes("Reshape", x, splice(rest, 0, 0, zeros<Index>({kept}).to_vector()));
         };
         const auto split = [&](std::size_t i) {
-            return heads == 0 ? x_[i]
-                              : swapped(reshaped(x_[i], rank(i) - 1, {heads, -1}), rank(i) + 1,
-                                        rank(i) - 2);
+            return heads == 0
+                       ? x_[i]
+                       : swapped(reshaped(x_[i], rank(i) - 1, {heads, shapes_[i][-1] / heads}),
+                                 rank(i) + 1, rank(i) - 2);
         };
         const Name q = split(0);
         const Index keys_rank = rank(1) + (heads > 0 ? 1 : 0);
@@ -238,7 +245,7 @@ private:
         }
         const Name y = node("MatMul", {weights, split(2)});
         const Index own = std::max({rank(0), rank(1), rank(2)});
-        return heads == 0 ? y : reshaped(swapped(y, own + 1, own - 2), own - 1, {-1});
+        return heads == 0 ? y : reshaped(swapped(y, own + 1, own - 2), own - 1, {shapes_[2][-1]});
     }
 
     Names recurrence() const {

@@ -139,8 +139,7 @@ inline std::vector<std::string> terms_of(const std::string& equation, std::size_
 
 template <class T>
 Wire<T> einsum_op(Node<T>& n) {
-    std::vector<Wire<T>> operands = n.all();
-    std::ranges::transform(operands, operands.begin(), as_real<T>);
+    const std::vector<Wire<T>> operands = n.all();
     const auto rule = [terms = terms_of(n.text("equation"), operands.size())](Items<T> in) {
         std::vector<Lettered<T>> all;
         std::set<char> digits;
@@ -163,7 +162,7 @@ Wire<T> einsum_op(Node<T>& n) {
         all[0].keep(result);
         return all[0].in_order(result);
     };
-    return exactly(operands[0].then({operands.begin() + 1, operands.end()}, rule), n[0].type);
+    return n.real(0).then({operands.begin() + 1, operands.end()}, rule);
 }
 
 }}  // namespace xg::detail::onnx::XGRAD_ISA

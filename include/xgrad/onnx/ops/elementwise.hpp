@@ -20,16 +20,24 @@ Wire<T> combined(const char* op, const std::vector<Wire<T>>& all) {
 
 template <class T>
 Wire<T> modulo(Node<T>& n) {
-    const Wire<T> a = n[0];
-    const Wire<T> b = n[1];
-    const bool truncates = n.flag("fmod");
-    const Wire<T> sign = call("sign", truncates ? a : b);
-    // A quotient that is rounded up to a whole number leaves the wrong sign too.
-    const Wire<T> rest = is_integer(a.type) ? call("fmod", a, b)
-                                            : a - call("chain", call("floor", call("abs", a / b)),
-                                                       call("sign", a) * call("abs", b));
-    const Wire<T> mended = where(call("sign", rest) * sign < 0, rest + sign * call("abs", b), rest);
-    return is_integer(a.type) ? mended : where(equal(b, 0), std::nan(""), mended);
+    const Wire<T> rest = call("fmod", n[0], n[1]);
+    return n.flag("fmod") ? rest
+                          : where(call("sign", rest) * call("sign", n[1]) < 0, rest + n[1], rest);
+}
+
+template <class T>
+Wire<T> power(Node<T>& n) {
+    if (!is_integer(n[0].type) || is_integer(n[1].type)) {
+        return call("pow", n[0], n[1].as(n[0].type));
+    }
+    const Wire<T> whole = n[0].into(DataType::int64, {n[1]}, [](Items<T> in) {
+        const Shape shape = broadcast_shapes("operands", in[0].shape(), in[1].shape());
+        const std::vector<Index> bases = in[0].broadcast(shape).integers();
+        const std::vector<T> exponents = in[1].broadcast(shape).real().value().to_vector();
+        return Item<T>(make_indices(
+            shape, [&](Index k) { return convert<Index>(std::pow(bases[k], exponents[k])); }));
+    });
+    return whole.as(n[0].type);
 }
 
 template <class T>
@@ -98,8 +106,9 @@ Family<T> arithmetic_ops() {
              }},
             {"Clip",
              [](N n) {
-                 return call("clip", n[0], n.optional(1).or_else(n.number("min", -infinity)),
-                             n.optional(2).or_else(n.number("max", infinity)));
+                 const double most = n.opset < 11 ? std::numeric_limits<float>::max() : infinity;
+                 return call("clip", n[0], n.optional(1).or_else(n.number("min", -most)),
+                             n.optional(2).or_else(n.number("max", most)));
              }},
             {"Dropout", dropout<T>},
             {"Elu", [](N n) { return elu(n.real(0), n.number("alpha", 1)); }},
@@ -135,13 +144,7 @@ Family<T> arithmetic_ops() {
              [](N n) {
                  return where(n[0] > 0, n[0], (n.opset < 7 ? along(n[1], n[0], 1) : n[1]) * n[0]);
              }},
-            {"Pow",
-             [](N n) {
-                 const DataType type = n[0].type;
-                 return is_integer(type) && !is_integer(n[1].type)
-                            ? exactly(call("pow", as_real(n[0]), n[1]), type)
-                            : call("pow", n[0], n[1].as(type));
-             }},
+            {"Pow", power<T>},
             {"Reciprocal", [](N n) { return 1 / n.real(0); }},
             {"Selu",
              [](N n) {

@@ -66,20 +66,30 @@ Wire<T> scattered(Node<T>& n, const Wire<T>& places) {
     const auto rule = [=](Items<T> in) {
         require_shape("input", "updates", in[1].shape(), in[2].shape());
         const Item<T> old = in[0].flat();
-        if (adds) {
+        if (adds && !old.is_integer()) {
             return Item<T>(xg::index_add(old.real(), in[1].indices(), in[2].real(), 0))
                 .reshaped(in[0].shape());
         }
+        const std::vector<Index> at = in[1].integers();
+        if (adds) {
+            std::vector<Index> sums = old.integers();
+            auto place = at.begin();
+            for (const Index term : in[2].integers()) {
+                Index& sum = sums[*place++];
+                sum = wrapping_sum(sum, term);
+            }
+            return Item<T>(Indices(in[0].shape(), sums));
+        }
         std::vector<Index> sources = arange<Index>(old.size()).to_vector();
         Index update = old.size();
-        for (const Index place : in[1].integers()) {
+        for (const Index place : at) {
             sources[place] = update++;
         }
         return Item<T>::joined(std::array{old, in[2].flat()}, 0)
             .taken(Indices(in[0].shape(), sources), 0);
     };
-    return adds ? exactly(as_real(n[0]).then({places, as_real(n[2])}, rule), n[0].type)
-                : n[0].then({places, n[2]}, rule);
+    const DataType widest = is_integer(n[0].type) ? DataType::int64 : data_type_of<T>;
+    return n[0].into(adds ? widest : n[0].type, {places, n[2]}, rule).as(n[0].type);
 }
 
 template <class T>
@@ -108,10 +118,15 @@ template <class T>
 Wire<T> top_k(Node<T>& n) {
     const Index axis = n.integer("axis", -1);
     n.without_effect("sorted");  // any order will do otherwise
-    const Wire<T> keys = n.flag("largest", true) ? as_real(n[0]) : -as_real(n[0]);
-    const Wire<T> at = keys.into(DataType::int64, {n.required(1, "k")}, [=](Items<T> in) {
-        return Item<T>(ranks_of("topk", in[0].real(), {axis, in[1].integer()}));
-    });
+    const auto rule = [=, largest = n.flag("largest", true)](Items<T> in) {
+        const Index k = in[1].integer();
+        if (k < 0 || k > in[0].shape(axis)) {
+            fail<IndexError>({"k must be from 0 to ", in[0].shape(axis), ", got ", k});
+        }
+        return largest ? Item<T>(ranks_of("topk", in[0].real(), {axis, k}))
+                       : Item<T>(xg::argsort(in[0].real(), axis)).sliced(axis, 0, k);
+    };
+    const Wire<T> at = as_real(n[0]).into(DataType::int64, {n.required(1, "k")}, rule);
     n.give(1, at);
     return gathered(n[0], element_places(n[0], at, axis));
 }

@@ -96,27 +96,19 @@ Wire<T> axes_from(const Wire<T>& x, Index first) {
     });
 }
 
-/// For ops that xgrad has only on reals. Integers must stay within T's digits, there and back.
+/// For ops that compare reals. T must hold each integer exactly.
 template <class T>
-Wire<T> exactly(const Wire<T>& x, DataType to) {
-    if (is_integer(x.type) == is_integer(to)) {
-        return x;
-    }
+Wire<T> as_real(const Wire<T>& x) {
     const auto checked = [](Items<T> in) {
         constexpr int digits = std::numeric_limits<T>::digits;
         for (const Index value : in[0].is_traced() ? std::vector<Index>() : in[0].integers()) {
-            if (value <= -(Index{1} << digits) || value >= Index{1} << digits) {
-                fail<NumericError>({"it takes integers below 2^", digits, " only, got ", value});
+            if (value < -(Index{1} << digits) || value > Index{1} << digits) {
+                fail<NumericError>({"it takes integers up to 2^", digits, " only, got ", value});
             }
         }
         return in[0];
     };
-    return x.as(DataType::int64).then({}, checked).as(to);
-}
-
-template <class T>
-Wire<T> as_real(const Wire<T>& x) {
-    return exactly(x, data_type_of<T>);
+    return is_integer(x.type) ? x.then({}, checked).as(data_type_of<T>) : x;
 }
 
 enum class Fold : std::uint8_t { sum, mean, prod, max, min, log_sum_exp };
@@ -139,16 +131,14 @@ Item<T> fold_integers(Fold fold, Item<T> x, Over over, DataType type) {
 template <class T>
 [[gnu::noinline]] Item<T> folded(Fold fold, const Item<T>& x, Over over, DataType type) {
     if (x.size() == 0 && (x.is_integer() || fold >= Fold::max)) {
-        if (x.is_integer() && fold >= Fold::max && size_of(over.result(x.shape())) > 0) {
-            fail<ShapeError>({"it has no integers to choose from in ", x.shape()});
-        }
-        const double most = type == DataType::boolean ? 1 : infinity;
-        const double least = type == DataType::boolean ? 0 : -infinity;
-        return x
-            .like(fold == Fold::prod                   ? 1
-                  : fold < Fold::max || x.is_integer() ? 0
-                  : fold == Fold::min                  ? most
-                                                       : least)
+        const auto [least, most] = Narrowing(type).limits();
+        const bool is_whole = x.is_integer() || type == DataType::boolean;
+        const Item<T> extreme = is_whole
+                                    ? Item<T>(full<Index>({}, fold == Fold::min ? most : least))
+                                    : x.like(fold == Fold::min ? infinity : -infinity);
+        return (fold < Fold::max            ? x.like(fold == Fold::prod ? 1 : 0)
+                : type == DataType::boolean ? x.like(extreme.number())
+                                            : extreme)
             .broadcast(over.result(x.shape()));
     }
     if (x.is_integer()) {

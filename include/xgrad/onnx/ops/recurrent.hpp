@@ -13,8 +13,8 @@ class Recurring {
 public:
     explicit Recurring(Node<T>& n)
         : direction_(n.choice("direction", {"forward", "reverse", "bidirectional"})),
-          batch_first_(n.flag("layout")) {
-        n.without_effect("hidden_size");  // which the weights tell
+          batch_first_(n.flag("layout")),
+          units_(n.integer("hidden_size", -1)) {
         n.without_effect("output_sequence");
         std::vector<std::string> usual{"Tanh"};
         if (n.op() == "GRU") {
@@ -44,7 +44,7 @@ public:
         };
         const Item<T> x = time_first(in[0]);
         const Index directions = direction_ == "bidirectional" ? 2 : 1;
-        const Index n = in[2].shape(-1);
+        const Index n = units_ >= 0 ? units_ : in[2].shape(-1);
         const Index width = bounded("the units", n, 0) * std::ssize(order_);
         require_shape("input", "X", {x.shape(0), x.shape(1), x.shape(2)}, x.shape());
         require_shape("input", "W", {directions, width, x.shape(2)}, in[1].shape());
@@ -100,6 +100,12 @@ private:
                               bool reversed) const {
         if (lengths) {
             require_shape("input", "sequence_lens", {x.shape(1)}, lengths.shape());
+            for (const Index length : lengths.integers()) {
+                if (length < 0 || length > x.shape(0)) {
+                    fail<ShapeError>(
+                        {"sequence_lens must be from 0 to ", x.shape(0), ", got ", length});
+                }
+            }
         }
         if (!kind_) {
             return run_plain(x, w, lengths, reversed);
@@ -139,6 +145,7 @@ private:
 
     std::string direction_;
     bool batch_first_;
+    Index units_;
     std::optional<CellKind> kind_;
     Shape order_{0};  // for each of xgrad's gates, ONNX's
     bool rectifies_ = false;

@@ -30,8 +30,9 @@ Wire<T> constant_op(Node<T>& n) {
 template <class T>
 Wire<T> range_op(Node<T>& n) {
     n.without_effect("stash_type");
-    const Wire<T> count = (n[1] - n[0]).into(DataType::int64, {n[2]}, [](Items<T> in) {
-        return Item<T>(full<Index>({}, std::ceil(in[0].number() / in[1].number())));
+    const Wire<T> count = n[0].into(DataType::int64, {n[1], n[2]}, [](Items<T> in) {
+        return Item<T>(
+            full<Index>({}, std::ceil((in[1].number() - in[0].number()) / in[2].number())));
     });
     return n[0] + counted(count).as(n[0].type) * n[2];
 }

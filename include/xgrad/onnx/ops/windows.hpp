@@ -44,6 +44,10 @@ public:
         read("dilations", n.integers("dilations"), &Axis::dilation, 1);
         read("pads", std::span(pads).first(pads.size() / 2), &Axis::before, 0);
         read("pads", std::span(pads).subspan(pads.size() / 2), &Axis::after, 0);
+        has_kernel_ = n.has("kernel_shape");
+        if (padding_ != "NOTSET" && std::ranges::count(pads, 0) != std::ssize(pads)) {
+            n.refuse("with both pads and auto_pad");
+        }
         if (n.op() == "ConvTranspose") {
             read("output_padding", n.integers("output_padding"), &Axis::output_padding, 0);
             read("output_shape", n.integers("output_shape"), &Axis::output, 0);
@@ -69,6 +73,10 @@ public:
     template <class T>
     Var<T> take_kernel(const Item<T>& weights) {
         const Item<T> image = image_of(weights);
+        if (has_kernel_) {
+            require_shape("W", "the kernel", {axes[0].kernel, axes[1].kernel},
+                          splice(image.shape(), 0, 2));
+        }
         for (std::size_t k = 0; k < 2; ++k) {
             axes.at(k).kernel = bounded("the kernel", image.shape(2 + k), 1);
         }
@@ -108,6 +116,7 @@ private:
     }
 
     std::string padding_;
+    bool has_kernel_ = false;
     std::size_t rank_ = 0;  // unless an attribute tells
 };
 
