@@ -104,7 +104,7 @@ class Comparison:
             what, usual, least = IMPORTED[name]
             path, feeds = getattr(onnx_peer, name)(ROOT / "build/models", *(sizes or usual))
             os.environ["XGRAD_BENCH_ONNX"] = str(path)
-            field = {"xgrad": program(self.bench, "onnx", sizes or usual, 5)}
+            field = {"xgrad": program(self.bench, name, sizes or usual, 5)}
             return field | {"ONNX Runtime": contest.timed(onnx_peer.step(path, feeds))}, what, least
         if name in PROGRAMS:
             workload = Workload(PROGRAMS[name][0], name, PROGRAMS[name][1], 1, ())

@@ -1,5 +1,6 @@
 // The ONNX file that XGRAD_BENCH_ONNX names, forward, on the inputs of onnx_peer.py.
-//   onnx  batch x side for an image, or tokens
+//   onnx_resnet  batch x side
+//   onnx_minilm  tokens
 #include "training.hpp"
 
 #include <xgrad/onnx.hpp>
@@ -24,6 +25,6 @@ void imported(benchmark::State& state, const bench::Sizes& sizes) {
         state, [&] { return xg::mean(xg::square(std::get<0>(model(inputs)[0]))).item(); });
 }
 
-const bench::Offer models{{"onnx", {1, 224}, imported}};
+const bench::Offer models{{"onnx_resnet", {1, 224}, imported}, {"onnx_minilm", {32}, imported}};
 
 }  // namespace

@@ -6,8 +6,6 @@ function(xgrad_own_target target)
     target_link_libraries(${target} PRIVATE xgrad::xgrad)
     target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow
                            $<$<BOOL:${XGRAD_WERROR}>:-Werror>)
-    # g++ spends a tenth of its time on collecting garbage, unless it may keep more.
-    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1000000>)
     set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
     if(XGRAD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
         set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER ${XGRAD_CCACHE})

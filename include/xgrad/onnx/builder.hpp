@@ -84,9 +84,9 @@ public:
     }
 
     friend Wire where(const Wire& holds, const Wire& a, const Wire& b) {
-        const DataType type = a.literal_ ? b.literal_ ? data_type_of<T> : b.type : a.type;
-        return call("where", is_integer(type) ? holds.as(DataType::int64) : holds, a, b)
-            .retyped(type);
+        const DataType own = a.literal_ ? b.literal_ ? data_type_of<T> : b.type : a.type;
+        return call("where", is_integer(own) ? holds.as(DataType::int64) : holds, a, b)
+            .retyped(own);
     }
 
     friend Wire operator+(const Wire& a, const Wire& b) { return call("add", a, b); }
