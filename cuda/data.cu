@@ -25,7 +25,7 @@ void Memory<T>::move(const T* from, const Layout& source, T* to, const Layout& t
     if (source.size == 0) {
         return;
     }
-    const Axes axes(source, target, [](Index /*stride*/) { return true; });
+    const Axes axes(source, target);
     for_each(axes.size, [=] __device__(Index i) {
         const Axes::Offsets at = axes[i];
         to[at.to] = add ? to[at.to] + from[at.from] : from[at.from];
@@ -70,9 +70,8 @@ void scatter_runs(const T* from, T* to, std::span<const Run> runs) {
     const auto table_for = [&](const std::vector<Index>& indices) {
         return AxisSplit({*std::max_element(indices.begin(), indices.end()) + 1, width}, 0);
     };
-    Memory<T>::fill(rows.data(), count * width, 0);
     Data<T>::take(from, table_for(destinations), Scratch<Index>(destinations).data(), count,
-                  rows.data());
+                  rows.data(), false);
     Data<T>::scatter_add(rows.data(), table_for(origins), Scratch<Index>(origins).data(), count,
                          to);
 }
@@ -125,11 +124,11 @@ struct Gathering {
 
 template <class T>
 void Data<T>::take(const T* table, const AxisSplit& split, const Index* indices, Index count,
-                   T* gathered) {
+                   T* gathered, bool adds) {
     const Gathering places{split, indices, count, fault_record(), Fault::take};
     for_each(places.threads(), [=] __device__(Index i) {
-        if (const Index at = places[i]; at >= 0) {
-            gathered[i] += table[at];
+        if (const Index at = places[i]; i < places.size()) {
+            gathered[i] = (adds ? gathered[i] : 0) + (at >= 0 ? table[at] : 0);
         }
     });
 }
@@ -186,18 +185,26 @@ void Data<T>::scatter_add(const T* gathered, const AxisSplit& split, const Index
 }
 
 template <class T>
-void Data<T>::argmax(const T* x, const AxisSplit& split, Index* positions) {
-    const Index extent = split.extent;
-    const Index inner = split.inner;
-    for_each(split.outer * inner, [=] __device__(Index i) {
-        const T* line = x + i / inner * extent * inner + i % inner;
-        Index best = 0;
-        for (Index at = 1; at < extent && static_cast<double>(line[best * inner]) <= infinity();
-             ++at) {
-            best = line[at * inner] <= line[best * inner] ? best : at;
-        }
-        positions[i] = best;
-    });
+void Data<T>::along_axis(const T* from, const Picks& picks, bool back, T* to) {
+    const Axes axes(picks.lines, picks.choices);
+    const Index count = size_of(picks.lines.shape);
+    const Scratch<Index> memory(count);
+    Index* const places = memory.data();
+    // Only to check the indices, there is a thread for each even if nothing is taken.
+    for_each(std::max(count, picks.count),
+             [=, indices = picks.indices, given = picks.count, extent = picks.extent,
+              stride = picks.stride, fault = fault_record()] __device__(Index i) {
+                 if (i < given) {
+                     in_range(fault, Fault::take_along_axis, indices[i], extent, i);
+                 }
+                 if (i < count) {
+                     const Axes::Offsets at = axes[i];
+                     const Index index = indices[at.to];
+                     places[i] = index >= 0 && index < extent ? at.from + index * stride : -1;
+                 }
+             });
+    const AxisSplit flat({picks.size}, 0);
+    back ? scatter_add(from, flat, places, count, to) : take(from, flat, places, count, to, false);
 }
 
 template <class T>
@@ -229,8 +236,10 @@ void cast(const From* from, Index count, To* to) {
     Fault* fault = checked ? fault_record() : nullptr;
     for_each(count, [=] __device__(Index i) {
         const auto value = static_cast<double>(from[i]);
-        const bool fits = !checked || in_range(fault, Fault::cast, 0,
-                                               value >= -0x1p63 && value < 0x1p63 ? 1 : 0, i);
+        const bool fits = !checked || (value >= -0x1p63 && value < 0x1p63);
+        if (!fits) {
+            report(fault, Fault::cast, i);
+        }
         to[i] = fits ? static_cast<To>(from[i]) : 0;
     });
 }

@@ -1,6 +1,8 @@
 #include "generate.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace xg::detail::cuda {
 namespace {
@@ -24,13 +26,15 @@ public:
         : statement_(statement),
           form_(form),
           rank_(form.row_axes + form.column_axes),
-          inputs_(form.is_number.size()),
+          inputs_(form.inputs.size()),
           streams_(inputs_ + form.outputs.size()) {}
 
     std::string source() && {
         line({"typedef ", statement_.is_double ? "double" : "float", " T;"});
-        line({"typedef long long Index;"});
-        line({"union Word { Index whole; double real; T* data; };"});
+        line({"typedef ", form_.narrow ? "int" : "long long", " Index;"});
+        line({"const int width = ", form_.width, ";"});
+        line({"struct alignas(width * sizeof(T)) Pack { T at[width]; };"});
+        line({"union Word { long long whole; double real; T* data; };"});
         line({"struct Parameter { Word words[", stream_word(streams_), "]; };"});
         line(
             {R"(extern "C" __global__ void __launch_bounds__(256) statement(const Parameter p) {)"});
@@ -51,7 +55,8 @@ public:
              "% lanes;"});
         split("column", form_.row_axes, rank_);
         start_sums(Writing::by_column);
-        line({"#pragma unroll 4"});
+        read_once();
+        line({"#pragma unroll ", form_.width > 1 ? 2 : 4});
         line({"for (Index row_step = 0; row_step < row_steps; ++row_step) {"});
         line(
             {"const Index row = (block / across * row_steps + row_step) * height + thread / "
@@ -59,14 +64,15 @@ public:
         split("row", 0, form_.row_axes);
         start_sums(Writing::by_row);
         line({"if (row < rows && column < columns) {"});
-        element();
+        step();
         line({"}"});
         end_sums(Writing::by_row, "fold_in_warp", "group",
                  "row < rows && column < columns && thread % group == 0",
                  "row * ((columns + group - 1) / group) + column / group");
         line({"}"});
         end_sums(Writing::by_column, "fold_in_block", "int(lanes)",
-                 "column < columns && thread < lanes", "block / across * columns + column");
+                 "column < columns && thread < lanes",
+                 "(block / across * columns + column) * width + lane");
         line({"}"});
         end_sums(Writing::by_block, "fold_in_block", "1", "thread == 0", "block");
         line({"}"});
@@ -76,7 +82,9 @@ public:
 private:
     void line(std::initializer_list<Piece> pieces) { text_ += join(pieces) + '\n'; }
 
-    static std::string whole(std::size_t word) { return join({"p.words[", word, "].whole"}); }
+    static std::string whole(std::size_t word) {
+        return join({"Index(p.words[", word, "].whole)"});
+    }
     std::size_t stream_word(std::size_t stream) const {
         return first_extent_word + rank_ + stream * (2 + rank_);
     }
@@ -96,18 +104,25 @@ private:
         }
     }
 
-    std::string place(std::size_t stream) const {
-        std::string address = join({"p.words[", stream_word(stream), "].data"});
-        for (std::size_t axis = 0; axis < rank_; ++axis) {
+    std::string place(std::size_t stream, std::size_t first_axis = 0) const {
+        std::string address = join({"(p.words[", stream_word(stream), "].data + (0"});
+        for (std::size_t axis = first_axis; axis < rank_; ++axis) {
             address += join({" + i", axis, " * ", whole(stream_word(stream) + 2 + axis)});
         }
-        return address;
+        return address + "))";
     }
+
+    /// A column's sums are as many as its lanes.
+    int sums_of(Writing writing) const { return writing == Writing::by_column ? form_.width : 1; }
 
     void start_sums(Writing writing) {
         for (std::size_t k = 0; k < form_.outputs.size(); ++k) {
             if (form_.outputs[k] == writing) {
-                line({"Running<T> running", k, "(", fold_of(k), ");"});
+                std::string sums;
+                for (int lane = 0; lane < sums_of(writing); ++lane) {
+                    sums += join({"Running<T>(", fold_of(k), "), "});
+                }
+                line({"Running<T> running", k, "[] = {", sums, "};"});
             }
         }
     }
@@ -116,25 +131,61 @@ private:
                   const char* at) {
         for (std::size_t k = 0; k < form_.outputs.size(); ++k) {
             if (form_.outputs[k] == writing) {
-                line({"const T sum", k, " = ", fold, "(", fold_of(k), ", running", k, ".total(), ",
+                line({"#pragma unroll\nfor (int lane = 0; lane < ", sums_of(writing),
+                      "; ++lane) {"});
+                line({"const T sum = ", fold, "(", fold_of(k), ", running", k, "[lane].total(), ",
                       lanes, ");"});
                 line({"if (", writer, ") p.words[", stream_word(inputs_ + k), "].data[", at,
-                      "] = sum", k, ";"});
+                      "] = sum;\n}"});
+            }
+        }
+    }
+
+    bool reads(std::size_t stream, Reading reading) const {
+        return form_.inputs[stream] == reading &&
+               std::ranges::any_of(program_.code, [&](const Program::Instruction& step) {
+                   return std::cmp_equal(step.operand, stream);
+               });
+    }
+
+    void read_once() {
+        for (std::size_t i = 0; i < inputs_; ++i) {
+            if (reads(i, Reading::pack_in_all)) {
+                line({"const Pack x", i, " = column < columns ? *(const Pack*)",
+                      place(i, form_.row_axes), " : Pack{};"});
             }
         }
     }
 
     std::string input(std::size_t stream) const {
-        return form_.is_number[stream] ? join({"p.words[", stream_word(stream), "].real"})
-                                       : "__ldg(" + place(stream) + ")";
+        return form_.inputs[stream] == Reading::number
+                   ? join({"p.words[", stream_word(stream), "].real"})
+                   : join(
+                         {"x", stream, form_.inputs[stream] == Reading::single ? "" : ".at[lane]"});
     }
 
-    void write(std::size_t k, const std::string& value) {
-        if (form_.outputs[k] == Writing::direct) {
-            line({"{ T* at = ", place(inputs_ + k), "; *at = ", whole(stream_word(inputs_ + k) + 1),
-                  " ? ", value, " : combine(", fold_of(k), ", *at, ", value, "); }"});
-        } else if (form_.outputs[k] != Writing::none) {
-            line({"running", k, ".add(", value, ");"});
+    void step() {
+        for (std::size_t i = 0; i < inputs_; ++i) {
+            if (reads(i, Reading::single)) {
+                line({"const T x", i, " = __ldg", place(i), ";"});
+            } else if (reads(i, Reading::pack)) {
+                line({"const Pack x", i, " = *(const Pack*)", place(i), ";"});
+            }
+        }
+        const char* const each_lane = "#pragma unroll\nfor (int lane = 0; lane < width; ++lane)";
+        line({"Pack y[", form_.outputs.size(), "];"});
+        line({each_lane, " {"});
+        element();
+        line({"}"});
+        // In the operands' order: of several writes to one gradient, the first may overwrite.
+        for (std::size_t k = 0; k < form_.outputs.size(); ++k) {
+            if (form_.outputs[k] == Writing::direct) {
+                line({"if (!", whole(stream_word(inputs_ + k) + 1), ") {"});
+                line({"const Pack old = *(const Pack*)", place(inputs_ + k), ";"});
+                line({each_lane, " y[", k, "].at[lane] = combine(", fold_of(k),
+                      ", old.at[lane], y[", k, "].at[lane]);\n}"});
+                line({"*(Pack*)", place(inputs_ + k), " = y[", k, "];"});
+            }
         }
     }
 
@@ -174,9 +225,9 @@ private:
         return result.pruned();
     }
 
-    /// All that happens at one step.
+    /// What happens in one lane of a step.
     void element() {
-        const Program program = lowered();
+        const Program& program = program_;
         for (std::size_t at = 0; at < program.code.size(); ++at) {
             const Program::Instruction& step = program.code[at];
             if (step.op != nullptr && step.op->source.empty()) {
@@ -190,9 +241,13 @@ private:
             }
             line({"const T t", at, " = T(", text, ");"});
         }
-        // In the operands' order: of several writes to one gradient, the first may overwrite.
         for (std::size_t k = 0; k < program.outputs.size(); ++k) {
-            write(k, join({"t", program.outputs[k]}));
+            if (form_.outputs[k] == Writing::direct) {
+                line({"y[", k, "].at[lane] = t", program.outputs[k], ";"});
+            } else if (form_.outputs[k] != Writing::none) {
+                line({"running", k, "[lane % ", sums_of(form_.outputs[k]), "].add(t",
+                      program.outputs[k], ");"});
+            }
         }
     }
 
@@ -201,6 +256,7 @@ private:
     std::size_t rank_;
     std::size_t inputs_;
     std::size_t streams_;
+    Program program_ = lowered();
     std::string text_;
 };
 

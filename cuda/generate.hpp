@@ -20,6 +20,14 @@ enum class Writing : std::uint8_t {
     by_block,   // [blocks]
 };
 
+/// How an input is read at a step, which takes `Form::width` neighbours on the last axis.
+enum class Reading : std::uint8_t {
+    number,
+    single,       // one element for all of them
+    pack,         // one for each
+    pack_in_all,  // the same in all rows, so that a thread reads it once
+};
+
 /// A kernel's parameter is an array of 8-byte words. These come first; then the extents of the
 /// axes; then for each stream its pointer or number, whether it overwrites, and its strides.
 enum Word : std::uint8_t {
@@ -36,7 +44,9 @@ enum Word : std::uint8_t {
 struct Form {
     std::size_t row_axes = 0;
     std::size_t column_axes = 0;
-    std::vector<bool> is_number{};   // for each operand, then the adjoint if there is one
+    int width = 1;                   // 1, or the elements of 16 bytes
+    bool narrow = false;             // whether indices have 32 bits
+    std::vector<Reading> inputs{};   // for each operand, then the adjoint if there is one
     std::vector<Writing> outputs{};  // the gradients if there are any, then the result
 };
 

@@ -1,7 +1,6 @@
 // Launching hand-written kernels, and the strided walks that they take.
 #pragma once
 
-#include "platform.hpp"
 #include "runtime.hpp"
 
 namespace xg::detail::cuda {
@@ -11,15 +10,18 @@ namespace xg::detail::cuda {
 /// Kernels loop over what is left when there would be more blocks than this.
 inline constexpr Index most_blocks = Index{1} << 16;
 
+#ifdef __CUDACC__  // the emulator has its own
+template <class Job>
+const void* entry_of(void (*kernel)(Job)) {
+    return reinterpret_cast<const void*>(kernel);
+}
+#endif
+
 template <class Job>
 void launch(void (*kernel)(Job), Index blocks, const Job& job) {
     if (blocks > 0) {
-        const auto call = [](const void* entry, const void* parameter) {
-            reinterpret_cast<void (*)(Job)>(const_cast<void*>(entry))(
-                *static_cast<const Job*>(parameter));
-        };
-        platform::launch({reinterpret_cast<const void*>(kernel), call},
-                         static_cast<unsigned>(std::min(blocks, most_blocks)), &job);
+        launch(entry_of(kernel), static_cast<unsigned>(std::min(blocks, most_blocks)),
+               std::as_bytes(std::span(&job, 1)));
     }
 }
 
@@ -37,7 +39,8 @@ __global__ void run_loop(Loop<F> loop) {
     }
 }
 
-/// Calls `body(i)` for each i below `count`. If that is a multiple of 32, warps call it together.
+/// Calls `body(i)` for each i below `count`. If that is a multiple of 32, warps call it together,
+/// and if of 256, blocks do.
 template <class F>
 void for_each(Index count, F body) {
     launch(run_loop<F>, divided_up(count, platform::block_size), Loop<F>{body, count});
@@ -78,7 +81,11 @@ struct Axes {
         }
     }
 
-    __device__ Offsets operator[](Index i) const {
+    /// All of them.
+    Axes(const Layout& source, const Layout& target)
+        : Axes(source, target, [](Index /*stride*/) { return true; }) {}
+
+    __host__ __device__ Offsets operator[](Index i) const {
         Offsets at{0, 0};
         for (int axis = 0; axis < rank; ++axis) {
             const Index outer = axis + 1 < rank ? i / axes[axis].extent : 0;
@@ -90,15 +97,39 @@ struct Axes {
     }
 };
 
-/// Whether an index is in range. If not, and if it is the first, it goes on record.
-__device__ inline bool in_range(Fault* fault, int kind, Index value, Index extent, Index position) {
-    const bool good = value >= 0 && value < extent;
-    if (!good && atomicCAS(&fault->kind, 0, kind) == 0) {
+/// Puts a fault on record if it is the first.
+__device__ inline void report(Fault* fault, int kind, Index position, Index value = 0,
+                              Index extent = 0) {
+    if (atomicCAS(&fault->kind, 0, kind) == 0) {
         fault->value = value;
         fault->extent = extent;
         fault->position = position;
     }
+}
+
+/// Whether an index is in range. If not, it is reported.
+__device__ inline bool in_range(Fault* fault, int kind, Index value, Index extent, Index position) {
+    const bool good = value >= 0 && value < extent;
+    if (!good) {
+        report(fault, kind, position, value, extent);
+    }
     return good;
+}
+
+template <class T>
+__device__ bool is_finite(T x) {
+    return fabs(x) < T(infinity());
+}
+
+template <class T>
+__device__ bool is_nan(T x) {
+    return !(static_cast<double>(x) <= infinity());
+}
+
+/// A product of the chain rule, in which zero wins over an infinity or a NaN.
+template <class T>
+__device__ T chained(T a, T b) {
+    return a == 0 || b == 0 ? 0 : a * b;
 }
 
 }  // namespace xg::detail::cuda

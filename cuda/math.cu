@@ -1,4 +1,4 @@
-// The kernels of reductions, losses and optimisers.
+// The kernels of reductions, scans, losses and optimisers.
 #include "launch.cuh"
 
 #include <bit>
@@ -99,6 +99,54 @@ void Math<T>::add_cumsum(const T* in, const AxisSplit& split, bool from_end, T* 
 }
 
 template <class T>
+void Math<T>::linear_scan(const T* a, const T* b, const AxisSplit& split, bool is_chained, T* h) {
+    const Index extent = split.extent;
+    const Index inner = split.inner;
+    for_each(split.outer * inner, [=] __device__(Index i) {
+        double state = 0;
+        for (Index step = 0; step < extent; ++step) {
+            const Index at = (i / inner * extent + step) * inner + i % inner;
+            const double factor = step > 0 ? a[at] : 0;
+            state = (is_chained ? chained(factor, state) : factor * state) + b[at];
+            h[at] = static_cast<T>(state);
+        }
+    });
+}
+
+template <class T>
+void Math<T>::add_tril(const T* from, Index size, Index rows, Index cols, Index diagonal, T* to) {
+    for_each(size, [=] __device__(Index i) {
+        if (i % cols - i / cols % rows <= diagonal) {
+            to[i] += from[i];
+        }
+    });
+}
+
+// Philox 4×32-10, of Salmon, Moraes, Dror and Shaw. A counter gives four elements 32 bits each.
+template <class T>
+void Math<T>::draw_mask(std::uint64_t key, double p, Index count, T* kept) {
+    for_each(divided_up(count, 4), [=] __device__(Index i) {
+        using Word = std::uint32_t;
+        using Wide = std::uint64_t;
+        // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+        Word x[] = {static_cast<Word>(i), static_cast<Word>(i >> 32), 0, 0};
+        for (Word round = 0; round < 10; ++round) {
+            const Wide first = Wide{0xD2511F53} * x[0];
+            const Wide second = Wide{0xCD9E8D57} * x[2];
+            x[0] = static_cast<Word>(second >> 32) ^ x[1] ^
+                   (static_cast<Word>(key) + round * 0x9E3779B9);
+            x[1] = static_cast<Word>(second);
+            x[2] = static_cast<Word>(first >> 32) ^ x[3] ^
+                   (static_cast<Word>(key >> 32) + round * 0xBB67AE85);
+            x[3] = static_cast<Word>(first);
+        }
+        for (Index lane = 0; lane < 4 && 4 * i + lane < count; ++lane) {
+            kept[4 * i + lane] = x[lane] * 0x1p-32 >= p ? 1 : 0;
+        }
+    });
+}
+
+template <class T>
 void Math<T>::cross_entropy(const T* logits, const Index* labels, Index rows, Index classes,
                             T* powers, T* sums, T* loss) {
     const Scratch<T> scratch(rows);
@@ -120,12 +168,12 @@ void Math<T>::cross_entropy(const T* logits, const Index* labels, Index rows, In
         if (i % 32 == 0) {
             sums[row] = sum;
             terms[row] = in_range(fault, Fault::label, labels[row], classes, row)
-                             ? peak - z[labels[row]] + log(sum)
+                             ? (peak - z[labels[row]] + log(sum)) / static_cast<T>(rows)
                              : 0;
         }
     });
     fold(terms, dense_layout({rows}), loss, broadcast_layout(scalar_layout, {rows}), Folding::sum);
-    divide(loss, 1, static_cast<T>(rows));
+    divide(loss, rows == 0 ? 1 : 0, 0);  // the mean of nothing is a NaN
 }
 
 template <class T>
@@ -159,9 +207,7 @@ void Math<T>::segment_max_back(const T* rows, const T* peaks, const T* adjoint,
     const Scratch<Index> copy(starts);
     const Index* offsets = copy.data();
     for_each((std::ssize(starts) - 1) * width, [=] __device__(Index i) {
-        const auto wins = [&](Index at) {
-            return rows[at] == peaks[i] || !(rows[at] <= infinity());
-        };
+        const auto wins = [&](Index at) { return rows[at] == peaks[i] || is_nan(rows[at]); };
         const Index first = offsets[i / width] * width + i % width;
         const Index end = offsets[i / width + 1] * width;
         Index ties = 0;

@@ -1,16 +1,17 @@
-// The platform on a real GPU: one device for the whole process, and its default stream.
+// The platform's calls of the CUDA runtime: one device and one stream for the whole process.
 #include "platform.hpp"
 
-#include <xgrad/backend/cuda/kernels.hpp>
+#include "context.hpp"
+
+#include <xgrad/backend/cuda/memory.hpp>
 #include <xgrad/core/errors.hpp>
 
-#include <cublas_v2.h>
-#include <cuda_runtime_api.h>
-
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstring>
+#include <exception>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -19,21 +20,10 @@
 namespace xg::detail::cuda::platform {
 namespace {
 
-void check(cudaError_t status, const char* what) {
-    if (status != cudaSuccess) {
-        cudaGetLastError();  // or the host would find it at its own next check
-        fail<DeviceError>({"CUDA: ", what, " failed: ", std::string(cudaGetErrorString(status))});
-    }
-}
+constinit std::atomic<cudaStream_t> chosen_stream{nullptr};
+constinit thread_local cudaStream_t capturing = nullptr;
 
-void check(cublasStatus_t status, const char* what) {
-    if (status != CUBLAS_STATUS_SUCCESS) {
-        fail<DeviceError>(
-            {"cuBLAS: ", what, " failed: ", std::string(cublasGetStatusString(status))});
-    }
-}
-
-/// Pinned memory that an upload passes through. A copy from other memory may wait for the device.
+/// Pinned memory that a transfer passes through. A copy from other memory may wait for the device.
 struct Stage {
     void* memory = nullptr;
     std::size_t bytes = 0;
@@ -43,8 +33,7 @@ struct Stage {
 struct Context {
     int device = 0;
     cudaMemPool_t pool = nullptr;
-    std::mutex mutex;  // for the rest
-    cublasHandle_t blas = nullptr;
+    std::mutex mutex;           // for the stages
     std::vector<Stage> stages;  // the least recently used first
 
     explicit Context(std::optional<int> chosen) {
@@ -68,46 +57,6 @@ struct Context {
 Context& context(std::optional<int> chosen = std::nullopt) {
     static Context* const instance = new Context(chosen);
     return *instance;
-}
-
-/// CUDA's current device is the thread's own, and a new thread's is 0. This makes it xgrad's for
-/// the length of one call.
-class OnDevice {
-public:
-    OnDevice() : device_(context().device) {
-        check(cudaGetDevice(&before_), "finding a GPU");
-        if (before_ != device_) {
-            check(cudaSetDevice(device_), "choosing a GPU");
-        }
-    }
-    OnDevice(const OnDevice&) = delete;
-    OnDevice& operator=(const OnDevice&) = delete;
-    ~OnDevice() {
-        // It fails if another process has that GPU to itself, and then the thread cannot need it.
-        if (before_ != device_ && cudaSetDevice(before_) != cudaSuccess) {
-            cudaGetLastError();
-        }
-    }
-
-private:
-    int device_;
-    int before_ = 0;
-};
-
-/// Calls `f(handle)`, one thread at a time.
-template <class F>
-void with_blas(F f) {
-    const OnDevice guard;
-    Context& state = context();
-    const std::lock_guard lock(state.mutex);
-    if (state.blas == nullptr) {
-        check(cublasCreate(&state.blas), "starting");
-    }
-    check(f(state.blas), "a product");
-}
-
-cublasOperation_t operation(bool transposes) {
-    return transposes ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
 
 /// A stage that no copy is reading, moved to the end of the list.
@@ -134,6 +83,31 @@ Stage& free_stage(std::vector<Stage>& stages, std::size_t bytes) {
 
 }  // namespace
 
+void check(cudaError_t status, const char* what) {
+    if (status != cudaSuccess) {
+        cudaGetLastError();  // or the host would find it at its own next check
+        fail<DeviceError>({"CUDA: ", what, " failed: ", std::string(cudaGetErrorString(status))});
+    }
+}
+
+cudaStream_t stream() {
+    return capturing != nullptr ? capturing : chosen_stream.load();
+}
+
+OnDevice::OnDevice() : device_(context().device) {
+    check(cudaGetDevice(&before_), "finding a GPU");
+    if (before_ != device_) {
+        check(cudaSetDevice(device_), "choosing a GPU");
+    }
+}
+
+OnDevice::~OnDevice() {
+    // It fails if another process has that GPU to itself, and then the thread cannot need it.
+    if (before_ != device_ && cudaSetDevice(before_) != cudaSuccess) {
+        cudaGetLastError();
+    }
+}
+
 int architecture() {
     int major = 0;
     int minor = 0;
@@ -147,89 +121,114 @@ int architecture() {
 void* allocate(std::size_t bytes) {
     const OnDevice guard;
     void* memory = nullptr;
-    check(cudaMallocFromPoolAsync(&memory, bytes, context().pool, nullptr), "an allocation");
+    check(cudaMallocFromPoolAsync(&memory, bytes, context().pool, stream()), "an allocation");
     return memory;
 }
 
 void release(void* memory) noexcept {
     try {
         const OnDevice guard;
-        check(cudaFreeAsync(memory, nullptr), "freeing memory");
+        check(cudaFreeAsync(memory, stream()), "freeing memory");
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
         // The runtime has shut down, or has met an error that the next call reports.
     }
 }
 
-void upload(void* to, const void* host, std::size_t bytes) {
+bool is_on_device(const void* memory) {
+    const OnDevice guard;
+    cudaPointerAttributes found{};
+    check(cudaPointerGetAttributes(&found, memory), "asking where memory is");
+    return found.type == cudaMemoryTypeManaged ||
+           (found.type == cudaMemoryTypeDevice && found.device == context().device);
+}
+
+void upload(const Transfer& transfer) {
     constexpr std::size_t largest_stage = std::size_t{4} << 20;
+    const auto& [to, from, bytes] = transfer;
     const OnDevice guard;
     Context& state = context();
     const std::lock_guard lock(state.mutex);
     for (std::size_t done = 0; done < bytes; done += largest_stage) {
         const std::size_t part = std::min(largest_stage, bytes - done);
         const Stage& stage = free_stage(state.stages, part);
-        std::memcpy(stage.memory, static_cast<const char*>(host) + done, part);
+        std::memcpy(stage.memory, static_cast<const char*>(from) + done, part);
         check(cudaMemcpyAsync(static_cast<char*>(to) + done, stage.memory, part,
-                              cudaMemcpyHostToDevice, nullptr),
+                              cudaMemcpyHostToDevice, stream()),
               "an upload");
-        check(cudaEventRecord(stage.done, nullptr), "an upload");
+        check(cudaEventRecord(stage.done, stream()), "an upload");
     }
 }
 
-void download(void* host, const void* from, std::size_t bytes) {
+void copy(const Transfer& transfer) {
     const OnDevice guard;
-    check(cudaMemcpy(host, from, bytes, cudaMemcpyDeviceToHost), "a kernel or a download");
+    check(cudaMemcpyAsync(transfer.to, transfer.from, transfer.bytes, cudaMemcpyDeviceToDevice,
+                          stream()),
+          "a copy");
 }
 
-Kernel load(const std::string& image, const std::string& /*source*/) {
+void download(const Transfer& transfer, const Transfer& small) {
+    const char* const what = "a kernel or a download";
     const OnDevice guard;
-    cudaLibrary_t library = nullptr;
-    cudaKernel_t kernel = nullptr;
-    check(cudaLibraryLoadData(&library, image.data(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-          "loading a kernel");
-    check(cudaLibraryGetKernel(&kernel, library, "statement"), "loading a kernel");
-    return {kernel, nullptr};
+    const auto queue = [&](void* to, const Transfer& source) {
+        if (source.bytes > 0) {
+            check(cudaMemcpyAsync(to, source.from, source.bytes, cudaMemcpyDeviceToHost, stream()),
+                  what);
+        }
+    };
+    // A copy to pinned memory does not wait by itself.
+    static std::mutex& mutex = *new std::mutex;
+    static void* const pinned = [&] {
+        void* memory = nullptr;
+        check(cudaMallocHost(&memory, 4096), what);
+        return memory;
+    }();
+    const std::lock_guard lock(mutex);
+    queue(pinned, small);
+    queue(transfer.to, transfer);
+    check(cudaStreamSynchronize(stream()), what);
+    std::memcpy(small.to, pinned, small.bytes);
 }
 
-void launch(const Kernel& kernel, unsigned blocks, const void* parameter) {
+void launch(const void* kernel, unsigned blocks, const void* parameter) {
     const OnDevice guard;
     void* address = const_cast<void*>(parameter);
-    check(cudaLaunchKernel(kernel.entry, dim3(blocks), dim3(block_size), &address, 0, nullptr),
+    check(cudaLaunchKernel(kernel, dim3(blocks), dim3(block_size), &address, 0, stream()),
           "a launch");
 }
 
-template <class T>
-void gemm(bool transpose_a, bool transpose_b, int m, int n, int k, const T* a, int lda, const T* b,
-          int ldb, T beta, T* c, int ldc) {
-    const T one = 1;
-    const auto call = [&](auto routine) {
-        with_blas([&](cublasHandle_t blas) {
-            return routine(blas, operation(transpose_a), operation(transpose_b), m, n, k, &one, a,
-                           lda, b, ldb, &beta, c, ldc);
-        });
-    };
-    if constexpr (sizeof(T) == 4) {
-        call(cublasSgemm);
-    } else {
-        call(cublasDgemm);
+// The default stream cannot be captured, and other threads may be using the host's. A stream that
+// does not block, in the thread-local mode, leaves them undisturbed.
+std::shared_ptr<void> capture(const std::function<void()>& work) {
+    const char* const what = "capturing a graph";
+    const OnDevice guard;
+    cudaStream_t own = nullptr;
+    check(cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking), what);
+    const std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> held(own, cudaStreamDestroy);
+    check(cudaStreamBeginCapture(own, cudaStreamCaptureModeThreadLocal), what);
+    std::exception_ptr failure;
+    capturing = own;
+    try {
+        work();
+    } catch (...) {
+        failure = std::current_exception();
     }
+    capturing = nullptr;
+    cudaGraph_t graph = nullptr;
+    const cudaError_t ended = cudaStreamEndCapture(own, &graph);
+    const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> made(graph, cudaGraphDestroy);
+    if (failure) {
+        cudaGetLastError();
+        std::rethrow_exception(failure);
+    }
+    check(ended, what);
+    cudaGraphExec_t executable = nullptr;
+    check(cudaGraphInstantiateWithFlags(&executable, graph, 0), what);
+    return {executable, cudaGraphExecDestroy};
 }
 
-template void gemm(bool, bool, int, int, int, const float*, int, const float*, int, float, float*,
-                   int);
-template void gemm(bool, bool, int, int, int, const double*, int, const double*, int, double,
-                   double*, int);
-
-void gemm_batch(bool transpose_a, bool transpose_b, int m, int n, int k, const float* a, int lda,
-                std::ptrdiff_t a_step, const float* b, int ldb, std::ptrdiff_t b_step, float* c,
-                int count) {
-    const float one = 1;
-    const float zero = 0;
-    with_blas([&](cublasHandle_t blas) {
-        return cublasSgemmStridedBatched(blas, operation(transpose_a), operation(transpose_b), m, n,
-                                         k, &one, a, lda, a_step, b, ldb, b_step, &zero, c, m,
-                                         std::ptrdiff_t{m} * n, count);
-    });
+void launch_graph(void* graph) {
+    const OnDevice guard;
+    check(cudaGraphLaunch(static_cast<cudaGraphExec_t>(graph), stream()), "launching a graph");
 }
 
 }  // namespace xg::detail::cuda::platform
@@ -261,6 +260,33 @@ void set_cuda_device(int device) {
 
 int cuda_device() {
     return detail::cuda::platform::context().device;
+}
+
+void set_cuda_stream(CudaStream stream) {
+    namespace platform = detail::cuda::platform;
+    const char* const what = "changing the stream";
+    const platform::OnDevice guard;
+    if (stream == cudaStreamPerThread) {
+        detail::fail<DeviceError>(
+            {"set_cuda_stream: all threads share xgrad's stream, so it cannot be "
+             "cudaStreamPerThread"});
+    }
+    int device = 0;
+    platform::check(cudaStreamGetDevice(stream, &device), what);
+    if (device != cuda_device()) {
+        detail::fail<DeviceError>({"set_cuda_stream: the stream is of GPU ", device,
+                                   ", and xgrad uses GPU ", cuda_device()});
+    }
+    cudaEvent_t done = nullptr;
+    platform::check(cudaEventCreateWithFlags(&done, cudaEventDisableTiming), what);
+    const std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> held(done, cudaEventDestroy);
+    platform::check(cudaEventRecord(done, cuda_stream()), what);
+    platform::check(cudaStreamWaitEvent(stream, done, 0), what);
+    platform::chosen_stream = stream;
+}
+
+CudaStream cuda_stream() {
+    return detail::cuda::platform::chosen_stream;
 }
 
 }  // namespace xg

@@ -1,158 +1,184 @@
-// Memory, transfers and products, above the platform.
+// Memory, transfers and the queue, above the platform, and the Recording that watches them.
 #include "runtime.hpp"
 
-#include "platform.hpp"
+#include <xgrad/backend/cuda/recording.hpp>
 
 #include <atomic>
+#include <map>
 
 namespace xg::detail::cuda {
+
+// The work runs first as usual, and is noted down. Only those notes are captured, so a capture
+// meets no allocation, upload or wait, and no kernel that is not loaded yet.
+struct Recording::Notes {
+    std::vector<std::function<void()>> commands;
+    bool spoiled = false;
+    std::map<void*, std::size_t> sizes;  // of what it has allocated
+    /// What the commands use and no array holds. Later commands may take a block of known size.
+    std::multimap<std::size_t, void*> spare;
+    std::shared_ptr<void> graph;
+
+    Notes() = default;
+    Notes(const Notes&) = delete;
+    Notes& operator=(const Notes&) = delete;
+    ~Notes() {
+        for (const auto& [bytes, memory] : spare) {
+            platform::release(memory);
+        }
+    }
+};
+
 namespace {
 
 constinit std::atomic<Fault*> record{nullptr};
+constinit thread_local Recording::Notes* notes = nullptr;
 
-void report_fault() {
-    Fault* const on_device = record.load();
-    Fault fault{};
-    if (on_device != nullptr) {
-        platform::download(&fault, on_device, sizeof(fault));
+template <class Command>
+void queue(Command command) {
+    command();
+    if (notes != nullptr) {
+        notes->commands.emplace_back(std::move(command));
     }
-    if (fault.kind == Fault::none) {
-        return;
-    }
-    const Fault clear{};
-    platform::upload(on_device, &clear, sizeof(clear));
+}
+
+[[noreturn]] void refuse(const Fault& fault) {
+    const char* const when = "; the GPU met it before this read";
     if (fault.kind == Fault::cast) {
-        fail<NumericError>({"cast: element ", fault.position,
-                            " is not a 64-bit integer; the GPU met it before this read"});
+        fail<NumericError>({"cast: element ", fault.position, " is not a 64-bit integer", when});
     }
-    fail<IndexError>({fault.kind == Fault::take    ? "take: indices"
-                      : fault.kind == Fault::label ? "cross_entropy: labels"
-                                                   : "index_add: indices",
+    if (fault.kind >= Fault::not_finite) {
+        fail<NumericError>(
+            {fault.kind == Fault::not_finite ? "a matrix to factor holds a NaN or an infinity"
+             : fault.kind == Fault::singular ? "a matrix to solve with or invert is singular"
+             : fault.kind == Fault::negative ? "logdet: the determinant is not positive"
+                                             : "cholesky: the matrix is not positive definite",
+             " (number ", fault.position, " of its batch)", when});
+    }
+    fail<IndexError>({fault.kind == Fault::take        ? "take: indices"
+                      : fault.kind == Fault::label     ? "cross_entropy: labels"
+                      : fault.kind == Fault::index_add ? "index_add: indices"
+                                                       : "take_along_axis: indices",
                       " must be in [0, ", fault.extent, "), got ", fault.value, " at position ",
-                      fault.position, "; the GPU met it before this read"});
-}
-
-// cuBLAS may add a product's terms one after the other, and a float sum stops growing at 2^24 equal
-// terms. So a long inner extent is cut into pieces, whose products are then folded.
-constexpr Index longest_plain_product = 4096;
-
-/// Each piece costs a pass over the result, so a large result has the longest pieces.
-Index piece_length(const Matrix<float>& c) {
-    return c.rows * c.cols < Index{1} << 20 ? 256 : longest_plain_product;
-}
-
-/// `count` matrices that all lie on `c`.
-Layout repeated(const Matrix<float>& c, Index count) {
-    Layout layout;
-    layout.append(count, 0);
-    layout.append(c.rows, c.row_stride);
-    layout.append(c.cols, c.col_stride);
-    return layout;
-}
-
-/// c += a·b for a `row_major` c, with the products of all pieces in memory at once.
-void add_pieces(Matrix<const float> a, Matrix<const float> b, Matrix<float> c) {
-    const Index piece = piece_length(c);
-    const Layout target = repeated(c, divided_up(a.cols, piece));
-    const Scratch<float> products(size_of(target.shape));
-    for (Index first = 0; first < a.cols;) {  // the whole pieces, then what is left
-        const Index length = std::min(piece, a.cols - first);
-        const Index count = (a.cols - first) / length;
-        const Matrix<const float> left = a.block(0, first, a.rows, length);
-        const Matrix<const float> right = b.block(first, 0, length, b.cols);
-        platform::gemm_batch(
-            !right.row_major(), !left.row_major(), static_cast<int>(c.cols),
-            static_cast<int>(c.rows), static_cast<int>(length), right.data, right.leading(),
-            length * b.row_stride, left.data, left.leading(), length * a.col_stride,
-            products.data() + first / piece * c.rows * c.cols, static_cast<int>(count));
-        first += count * length;
-    }
-    Math<float>::fold(products.data(), dense_layout(target.shape), c.data, target, Folding::sum);
-}
-
-/// As `add_pieces`, in bounded memory. The sums form a tree, so that none has many terms.
-void add_long_product(Matrix<const float> a, Matrix<const float> b, Matrix<float> c) {
-    constexpr Index branches = 16;
-    constexpr Index most_floats = Index{1} << 24;
-    constexpr Index most_pieces = 4096;
-    const Index size = c.rows * c.cols;
-    const Index at_once = piece_length(c) * std::clamp<Index>(most_floats / size, 1, most_pieces);
-    Index span = at_once;
-    while (span * branches < a.cols) {
-        span *= branches;
-    }
-    for (Index first = 0; first < a.cols; first += span) {
-        const Matrix<const float> left = a.block(0, first, a.rows, span);
-        const Matrix<const float> right = b.block(first, 0, span, b.cols);
-        if (span == at_once) {
-            add_pieces(left, right, c);
-        } else {
-            const Scratch<float> sum(size);
-            const Layout target = repeated(c, 1);
-            Memory<float>::fill(sum.data(), size, 0);
-            add_long_product(left, right, {sum.data(), c.rows, c.cols, c.cols, 1});
-            Memory<float>::move(sum.data(), dense_layout(target.shape), c.data, target, true);
-        }
-    }
+                      fault.position, when});
 }
 
 }  // namespace
 
 void* allocate(std::size_t bytes) {
-    return platform::allocate(std::max<std::size_t>(bytes, 1));
+    bytes = std::max<std::size_t>(bytes, 1);
+    if (notes == nullptr) {
+        return platform::allocate(bytes);
+    }
+    if (const auto spare = notes->spare.extract(bytes)) {
+        return spare.mapped();
+    }
+    return notes->sizes.emplace(platform::allocate(bytes), bytes).first->first;
 }
 
 void release(void* memory) noexcept {
-    platform::release(memory);
+    if (notes == nullptr) {
+        platform::release(memory);
+        return;
+    }
+    const auto size = notes->sizes.find(memory);
+    notes->spare.emplace(size != notes->sizes.end() ? size->second : 0, memory);
+}
+
+bool is_on_device(const void* memory) {
+    return platform::is_on_device(memory);
 }
 
 void upload(void* to, const void* host, std::size_t bytes) {
-    if (bytes > 0) {
-        platform::upload(to, host, bytes);
+    if (bytes > 0 && notes == nullptr) {
+        platform::upload({to, host, bytes});
+    } else if (bytes > 0) {
+        void* const constant = notes->spare.emplace(0, platform::allocate(bytes))->second;
+        platform::upload({constant, host, bytes});
+        queue([=] { platform::copy({to, constant, bytes}); });
     }
 }
 
 void download(void* host, const void* from, std::size_t bytes) {
-    report_fault();
-    if (bytes > 0) {
-        platform::download(host, from, bytes);
+    spoil_recording();
+    Fault* const on_device = record.load();
+    Fault fault{};
+    platform::download({host, from, bytes},
+                       {&fault, on_device, on_device != nullptr ? sizeof(fault) : 0});
+    if (fault.kind != Fault::none) {
+        const Fault clear{};
+        platform::upload({on_device, &clear, sizeof(clear)});
+        refuse(fault);
     }
 }
 
 Fault* fault_record() {
     static Fault* const made = [] {
         const Fault clear{};
-        auto* memory = static_cast<Fault*>(allocate(sizeof(clear)));
-        upload(memory, &clear, sizeof(clear));
+        auto* memory = static_cast<Fault*>(platform::allocate(sizeof(clear)));
+        platform::upload({memory, &clear, sizeof(clear)});
         return record = memory;
     }();
     return made;
 }
 
-template <class T>
-void Math<T>::product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, T kept) {
-    if (c.rows == 0 || c.cols == 0 || a.cols == 0) {
+void launch(const void* kernel, unsigned blocks, std::span<const std::byte> parameter) {
+    if (notes == nullptr) {
+        platform::launch(kernel, blocks, parameter.data());
         return;
     }
-    require_blas_extents(c.rows, c.cols, a.cols);
-    if (!c.row_major()) {
-        product(b.transposed(), a.transposed(), c.transposed(), kept);
-        return;
-    }
-    if constexpr (std::same_as<T, float>) {
-        if (a.cols > longest_plain_product && kept != 0) {
-            add_long_product(a, b, c);
-            return;
-        }
-    }
-    // Read as column-major, a row-major matrix is its transpose, and cᵀ = bᵀ·aᵀ.
-    platform::gemm(!b.row_major(), !a.row_major(), static_cast<int>(c.cols),
-                   static_cast<int>(c.rows), static_cast<int>(a.cols), b.data, b.leading(), a.data,
-                   a.leading(), kept, c.data, c.leading());
+    queue([=, copy = std::vector(parameter.begin(), parameter.end())] {
+        platform::launch(kernel, blocks, copy.data());
+    });
 }
 
-template void Math<float>::product(Matrix<const float>, Matrix<const float>, Matrix<float>, float);
-template void Math<double>::product(Matrix<const double>, Matrix<const double>, Matrix<double>,
-                                    double);
+template <class T>
+void gemm(const platform::Gemm<T>& job) {
+    queue([job] { platform::Libraries<T>::gemm(job); });
+}
+
+template void gemm(const platform::Gemm<float>&);
+template void gemm(const platform::Gemm<double>&);
+
+bool is_recording() {
+    return notes != nullptr;
+}
+
+void spoil_recording() {
+    if (notes != nullptr) {
+        notes->spoiled = true;
+    }
+}
+
+Recording::Recording(const std::function<void()>& work) {
+    auto own = std::make_shared<Notes>();
+    Notes* const outer = std::exchange(notes, own.get());
+    try {
+        work();
+    } catch (...) {
+        notes = outer;
+        throw;
+    }
+    notes = outer;
+    spoil_recording();  // an outer one has missed this work
+    if (own->spoiled) {
+        return;
+    }
+    if (!own->commands.empty()) {
+        own->graph = platform::capture([&] {
+            for (const auto& command : own->commands) {
+                command();
+            }
+        });
+    }
+    own->commands = {};
+    notes_ = std::move(own);
+}
+
+void Recording::replay() const {
+    spoil_recording();
+    if (notes_->graph) {
+        platform::launch_graph(notes_->graph.get());
+    }
+}
 
 }  // namespace xg::detail::cuda

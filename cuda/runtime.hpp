@@ -1,5 +1,7 @@
-// Working memory on the device, and the record of bad indices.
+// What all kernels' hosts use: working memory, the queue, and the record of bad values.
 #pragma once
+
+#include "platform.hpp"
 
 #include <xgrad/backend/cuda/kernels.hpp>
 
@@ -27,7 +29,19 @@ private:
 
 /// The first bad value that a kernel has met. Kernels skip such values.
 struct Fault {
-    enum Kind : std::uint8_t { none, take, index_add, label, cast };
+    enum Kind : std::uint8_t {
+        none,
+        take,
+        index_add,
+        take_along_axis,
+        label,
+        cast,
+        // For these the position is that of a matrix in its batch.
+        not_finite,
+        singular,
+        indefinite,
+        negative,
+    };
     int kind;
     Index value;
     Index extent;
@@ -36,6 +50,21 @@ struct Fault {
 
 /// The one record on the device, which the next `download` will look at.
 Fault* fault_record();
+
+/// As the platform's, but a `Recording` sees them.
+void launch(const void* kernel, unsigned blocks, std::span<const std::byte> parameter);
+template <class T>
+void gemm(const platform::Gemm<T>& job);
+
+bool is_recording();
+
+/// For work that goes to the platform directly, and so cannot be replayed.
+void spoil_recording();
+
+template <class V>
+Matrix<V> dense_rows(V* data, Index rows, Index cols) {
+    return {data, rows, cols, cols, 1};
+}
 
 inline Index divided_up(Index count, Index divisor) {
     return (count + divisor - 1) / divisor;

@@ -1,7 +1,6 @@
 // Running a statement: choosing its kernel's form, launching it, and folding its partial results.
 #include "compile.hpp"
 #include "generate.hpp"
-#include "platform.hpp"
 #include "runtime.hpp"
 
 #include <bit>
@@ -12,10 +11,10 @@ namespace xg::detail::cuda {
 namespace {
 
 /// Compiled and loaded once for the process.
-platform::Kernel kernel_for(const Statement& statement, const Form& form) {
+const void* kernel_for(const Statement& statement, const Form& form) {
     struct Loaded {
         std::string image;  // the driver may read it as late as the first launch
-        platform::Kernel kernel{};
+        const void* kernel = nullptr;
     };
     static auto& mutex = *new std::mutex;
     static auto& kernels = *new std::map<std::vector<std::uintptr_t>, Loaded>;
@@ -24,9 +23,13 @@ platform::Kernel kernel_for(const Statement& statement, const Form& form) {
                                     reinterpret_cast<std::uintptr_t>(statement.formula),
                                     form.row_axes,
                                     form.column_axes,
-                                    form.is_number.size(),
+                                    static_cast<std::uintptr_t>(form.width),
+                                    form.narrow ? 1U : 0U,
+                                    form.inputs.size(),
                                     form.outputs.size()};
-    key.insert(key.end(), form.is_number.begin(), form.is_number.end());
+    for (const Reading reading : form.inputs) {
+        key.push_back(static_cast<std::uintptr_t>(reading));
+    }
     for (const Writing writing : form.outputs) {
         key.push_back(static_cast<std::uintptr_t>(writing));
     }
@@ -39,7 +42,7 @@ platform::Kernel kernel_for(const Statement& statement, const Form& form) {
     key.push_back(statement.program.outputs[0]);
     const std::lock_guard lock(mutex);
     Loaded& loaded = kernels[key];
-    if (loaded.kernel.entry == nullptr) {
+    if (loaded.kernel == nullptr) {
         const std::string source = generate(statement, form);
         loaded.image = compile(source, platform::architecture());
         loaded.kernel = platform::load(loaded.image, source);
@@ -64,14 +67,14 @@ public:
         add(statement.result);
         merge_axes();
         choose_form();
+        choose_access();
         choose_blocks();
     }
 
     void run() {
         std::vector<Pending> pending;
         for (std::size_t k = 0; k < form_.outputs.size(); ++k) {
-            if (form_.outputs[k] != Writing::none &&
-                (form_.outputs[k] != Writing::direct || !writes_alone(inputs_ + k))) {
+            if (form_.outputs[k] != Writing::none && !writes_in_place(k)) {
                 pending.push_back(partials_of(k));
             }
         }
@@ -81,18 +84,20 @@ public:
         }
         std::vector<Index> words{rows_, columns_, lanes_, row_steps_, column_steps_, across_};
         words.insert(words.end(), shape_.begin(), shape_.end());
+        words.back() /= form_.width;
         for (const Flat& stream : streams_) {
             words.push_back(stream.data != nullptr ? reinterpret_cast<Index>(stream.data)
                                                    : std::bit_cast<Index>(stream.number));
             words.push_back(stream.overwrites ? 1 : 0);
             words.insert(words.end(), stream.strides.begin(),
                          stream.strides.begin() + std::ssize(shape_));
+            words.back() *= form_.width;
         }
         for (const Pending& partials : pending) {
             Memory<T>::fill(partials.to, partials.overwrites ? size_of(shape_) : 0, 0);
         }
-        platform::launch(kernel_for(statement_, form_), static_cast<unsigned>(down_ * across_),
-                         words.data());
+        launch(kernel_for(statement_, form_), static_cast<unsigned>(down_ * across_),
+               std::as_bytes(std::span(words)));
         for (const Pending& partials : pending) {
             Math<T>::fold(
                 partials.memory.data(), dense_layout(partials.target.shape), partials.to,
@@ -102,6 +107,8 @@ public:
     }
 
 private:
+    static constexpr int pack_width = 16 / sizeof(T);
+
     /// A stream over the loop's merged axes.
     struct Flat {
         T* data;
@@ -181,9 +188,44 @@ private:
             fewest = std::min(fewest, unfit);
         }
         form_.column_axes = shape_.rank() - form_.row_axes;
+        for (std::size_t i = inputs_; i < streams_.size(); ++i) {
+            form_.outputs.push_back(writing_of(streams_[i], form_.row_axes));
+        }
+    }
+
+    /// Whether a stream's last axis comes in aligned packs.
+    bool is_packed(const Flat& stream) const {
+        const Index* const last = stream.strides.data() + shape_.rank() - 1;
+        return *last == 1 && reinterpret_cast<std::uintptr_t>(stream.data) % 16 == 0 &&
+               std::all_of(stream.strides.data(), last,
+                           [](Index stride) { return stride % pack_width == 0; });
+    }
+
+    /// Takes 16 bytes at a step if all arrays allow it, and 32-bit indices if all offsets do. Each
+    /// form is a kernel to compile, so small loops, which would gain nothing, all share one.
+    void choose_access() {
+        constexpr Index least_packed = Index{1} << 14;
+        constexpr Index most_narrow = Index{1} << 30;
+        bool packs = size_of(shape_) >= least_packed && shape_[-1] % pack_width == 0;
+        form_.narrow = size_of(shape_) <= most_narrow;
         for (std::size_t i = 0; i < streams_.size(); ++i) {
-            i < inputs_ ? form_.is_number.push_back(streams_[i].data == nullptr)
-                        : form_.outputs.push_back(writing_of(streams_[i], form_.row_axes));
+            const Flat& stream = streams_[i];
+            packs =
+                packs && (is_packed(stream) || (i < inputs_ ? stream.strides[shape_.rank() - 1] == 0
+                                                            : !writes_in_place(i - inputs_)));
+            Index reach = 0;
+            for (std::size_t axis = 0; axis < shape_.rank(); ++axis) {
+                reach += (shape_[axis] - 1) * std::abs(stream.strides[axis]);
+            }
+            form_.narrow = form_.narrow && reach <= most_narrow;
+        }
+        form_.width = packs ? pack_width : 1;
+        for (const Flat& input : std::span(streams_).first(inputs_)) {
+            form_.inputs.push_back(input.data == nullptr         ? Reading::number
+                                   : !packs || !is_packed(input) ? Reading::single
+                                   : form_.row_axes > 0 && repeats_on_all(input, 0, form_.row_axes)
+                                       ? Reading::pack_in_all
+                                       : Reading::pack);
         }
     }
 
@@ -191,7 +233,7 @@ private:
     void choose_blocks() {
         constexpr Index enough_threads = Index{2048} * platform::block_size;
         rows_ = size_of(splice(shape_, form_.row_axes, shape_.rank()));
-        columns_ = size_of(splice(shape_, 0, form_.row_axes));
+        columns_ = size_of(splice(shape_, 0, form_.row_axes)) / form_.width;
         lanes_ = static_cast<Index>(std::bit_ceil(
             static_cast<std::uint64_t>(std::min<Index>(columns_, platform::block_size))));
         const Index height = platform::block_size / lanes_;
@@ -233,6 +275,10 @@ private:
         };
         return !repeats(own) &&
                std::none_of(streams_.data() + inputs_, streams_.data() + stream, collides);
+    }
+
+    bool writes_in_place(std::size_t k) const {
+        return form_.outputs[k] == Writing::direct && writes_alone(inputs_ + k);
     }
 
     Pending partials_of(std::size_t k) const {

@@ -6,6 +6,7 @@
 #include <xgrad/core/hide_macros.inc>
 
 #include <xgrad/backend/cuda/backend.hpp>
+#include <xgrad/backend/cuda/interop.hpp>
 #include <xgrad/ops/join.hpp>
 
 #include <xgrad/core/restore_macros.inc>

@@ -24,7 +24,7 @@ TEST_CASE("cuda: tensors, factories and casts") {
     const xg::Var<float, xg::Cuda> x(t);
     xg::backward(xg::cast<double>(x[0]), on_gpu({1, 2, 3}));
     CHECK_VALUES(x.grad(), {1, 2, 3, 0, 0, 0});
-    CHECK_ERROR(DeviceError, "cholesky: has no CUDA kernel", xg::cholesky(sum));
+    CHECK_ERROR(DeviceError, "eigh: has no CUDA kernel", xg::eigh(sum));
 }
 
 TEST_CASE("cuda: shifts and views of several axes") {
@@ -35,7 +35,34 @@ TEST_CASE("cuda: shifts and views of several axes") {
                                  xg::range(0, 4, 2));
         },
         {{{5, 3}, {}}});
-    CHECK_ERROR(DeviceError, "argsort: has no CUDA kernel", xg::argsort(on_gpu({1, 2}), 0));
+}
+
+TEST_CASE("cuda: orders, with ties and NaNs") {
+    xg::Rng rng;
+    for (const xg::Shape& shape :
+         {xg::Shape{2, 5, 3}, {1, 128, 1}, {2, 129, 1}, {1, 700, 2}, {0, 4, 2}}) {
+        CAPTURE(shape);
+        const xg::Tensor<float> drawn = xg::floor(xg::uniform<float>(shape, -20, 20, rng));
+        for (const auto& x : {drawn, xg::where(drawn > 17, qnan, drawn).eval()}) {
+            const auto there = x.to<xg::Cuda>();
+            CHECK(xg::argsort(there, 1).to_vector() == xg::argsort(x, 1).to_vector());
+            CHECK(xg::topk(there, 3, 1).indices.to_vector() ==
+                  xg::topk(x, 3, 1).indices.to_vector());
+            CHECK(xg::argmin(there, 1).to_vector() == xg::argmin(x, 1).to_vector());
+            CHECK(xg::argmax(there, 1).to_vector() == xg::argmax(x, 1).to_vector());
+        }
+    }
+    expect_same([](const auto& x) { return xg::sort(x[0], 0) * xg::topk(x[0], 1, 1).values; },
+                {{{40, 3}}, {{0, 3}}});
+    const auto x = on_gpu({1, 2, 3});
+    CHECK_ERROR(IndexError, "take_along_axis: indices must be in [0, 3), got 3 at position 1",
+                xg::take_along_axis(x, indices_like(x, {0, 3}), 0).to_vector());
+}
+
+TEST_CASE("cuda: recurrences along an axis") {
+    const auto f = [](const auto& x) { return xg::cumprod(xg::linear_scan(x[0], x[1], 1), 0); };
+    expect_same(f, {{{3, 7, 2}, {7, 1}}, {{3, 0}, {}}});
+    expect_same_again(f, {{{3, 4}, {4}}});
 }
 
 #if __has_include(<boost/math/special_functions/beta.hpp>)
@@ -46,7 +73,29 @@ TEST_CASE("cuda: densities") {
                    xg::asinh(x[1]);
         },
         {{{40}, {40}}});
-    CHECK_ERROR(DeviceError, "ndtri: has no CUDA kernel", xg::ndtri(on_gpu({0.5})).eval());
+    using namespace xg::prob;
+    const auto single = [](const auto& x) {
+        const auto n = xg::floor(9 * x[0].value()).eval();
+        const auto& [y, a, b] = std::tie(x[0], x[1], x[2]);
+        return xg::stack(
+            {(normal_lpdf(y, a, b) + lognormal_lpdf(y, a, b) + cauchy_lpdf(y, a, b)).eval(),
+             (student_t_lpdf(y, 3 + a, a, b) + logistic_lpdf(y, a, b)).eval(),
+             (double_exponential_lpdf(y, a, b) + exponential_lpdf(y, a) + weibull_lpdf(y, a, b))
+                 .eval(),
+             (gamma_lpdf(y, a, b) + inv_gamma_lpdf(y, a, b) + uniform_lpdf(y, -a, 1 + b)).eval(),
+             (bernoulli_logit_lpmf(n > 4, a) + binomial_logit_lpmf(n, 9, b)).eval(),
+             (poisson_lpmf(n, a) + poisson_log_lpmf(n, b) + neg_binomial_2_lpmf(n, a, b)).eval(),
+             (normal_lcdf(y, a, b) + weibull_lccdf(y, a, b) + xg::ndtri(y)).eval()},
+            0);
+    };
+    expect_same_in<double>(single, single, {Shapes(3, {20})}, 0.1, 0.9);
+    const auto joint = [](const auto& x) {
+        const auto [l, volume] = cholesky_corr(x[0]);
+        return multi_normal_cholesky_lpdf(x[1], x[2], l) + lkj_corr_cholesky_lpdf(l, 2) + volume +
+               dirichlet_lpdf(xg::softmax(x[1], -1), x[2]) + categorical_logit_lpmf(1, x[1]);
+    };
+    expect_same_in<double>(joint, joint, {{{3}, {4, 3}, {3}}}, 0.1, 0.9);
+    CHECK_ERROR(DeviceError, "gammainc: has no CUDA kernel", xg::gammainc(2, on_gpu({0.5})).eval());
 }
 #endif
 
@@ -72,6 +121,10 @@ TEST_CASE("cuda: products") {
                                                                        {{3, 1}, {1, 7}},
                                                                        {{2, 1, 3, 5}, {4, 5, 2}},
                                                                        {{2, 3, 5}, {5, 2}},
+                                                                       {{4, 3, 5}, {4, 5, 2}},
+                                                                       {{3, 5}, {4, 5, 2}},
+                                                                       {{5}, {4, 5, 2}},
+                                                                       {{2, 2, 4100}, {2, 4100, 1}},
                                                                        {{2, 0}, {0, 3}},
                                                                        {{0, 2}, {2, 3}}});
     expect_same(
@@ -157,22 +210,4 @@ TEST_CASE("cuda: the ops within sequences") {
                 {xg::reshape(padded, {-1, 3}), seq::unpad(padded, chosen.offsets()).values()}, 0);
         },
         {{{13, 3}, {}}});
-}
-
-TEST_CASE("cuda: both GRUs, dense and ragged") {
-    const auto both = [](const auto& input, const auto& x) {
-        using xg::detail::rows_of;
-        return xg::stack({rows_of(xg::gru(input, x[1], x[2], x[3], x[4])),
-                          rows_of(xg::gru_reset_after(input, x[1], x[2], x[3], x[4], x[5]))},
-                         0);
-    };
-    const auto shapes = [](const xg::Shape& x, int batch, int n) {
-        return Shapes{x, {batch, n}, {x[-1], 3 * n}, {n, 3 * n}, {3 * n}, {3 * n}};
-    };
-    expect_same([&](const auto& x) { return both(x[0], x); },
-                {shapes({4, 9, 3}, 9, 31), shapes({3, 1, 1}, 1, 1), shapes({0, 2, 3}, 2, 2)}, -0.4,
-                0.4);
-    expect_same(
-        [&](const auto& x) { return both(xg::Ragged(x[0], xg::Offsets({0, 2, 2, 7, 8})), x); },
-        {shapes({8, 3}, 4, 5)}, -0.4, 0.4);
 }

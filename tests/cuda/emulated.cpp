@@ -1,17 +1,74 @@
-// What only the emulator can show: barriers, launches, waits and leaks. Also the cache of kernels.
+// What only the emulator can show: barriers, waits, leaks and what it refuses. Also the cache of
+// kernels.
 #include "emulator/emulator.hpp"
 #include "model.hpp"
 #include "support/files.hpp"
 
 #include <compile.hpp>
+#include <platform.hpp>
+
+#include <cuda_runtime_api.h>
 
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
+
 using namespace test;
 
-TEST_CASE("cuda: removing any barrier gives a wrong sum in some thread order") {
+namespace {
+
+void expect_barriers_needed(const std::function<Values()>& f, const Values& right) {
     emulator::Controls& controls = emulator::controls();
+    controls.barriers.clear();
+    CHECK(f() == right);
+    const std::set<int> barriers = controls.barriers;
+    CHECK(barriers.size() >= 2);
+    for (const int line : barriers) {
+        controls.removed_barrier = line;
+        const bool wrong = f() != right;
+        controls.reversed = !controls.reversed;
+        CAPTURE(line);
+        CHECK((f() != right || wrong));
+        controls.reversed = !controls.reversed;
+    }
+    controls.removed_barrier = 0;
+}
+
+bool is_fatal(const std::function<void()>& f) {
+    const pid_t child = ::fork();
+    if (child == 0) {
+        std::signal(SIGABRT, [](int /*signal*/) { ::_exit(7); });
+        f();
+        ::_exit(0);
+    }
+    int status = -1;
+    ::waitpid(child, &status, 0);
+    return WIFEXITED(status) && WEXITSTATUS(status) == 7;
+}
+
+}  // namespace
+
+TEST_CASE("cuda: the emulator refuses what CUDA does") {
+    namespace platform = xg::detail::cuda::platform;
+    const auto x = on_gpu({1, 2});
+    auto* const data = const_cast<double*>(xg::cuda_data(x));
+    const auto captured = [](const std::function<void()>& work) {
+        return is_fatal([&] { platform::capture(work); });
+    };
+    CHECK_FALSE(captured([&] { platform::copy({data, data + 1, 8}); }));
+    CHECK(captured([&] { x(0); }));
+    CHECK(captured([] { xg::zeros<float, xg::Cuda>({1}); }));
+    CHECK(captured([&] { cudaMemcpyAsync(data, data + 1, 8, cudaMemcpyDeviceToDevice, nullptr); }));
+    CHECK(is_fatal([] { cudaStreamBeginCapture(nullptr, cudaStreamCaptureModeThreadLocal); }));
+    CHECK(is_fatal([&] {  // a stream that has not waited for the other's work
+        cudaStream_t stream = nullptr;
+        cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+        cudaMemcpyAsync(data, data + 1, 8, cudaMemcpyDeviceToDevice, stream);
+    }));
+}
+
+TEST_CASE("cuda: removing any barrier gives a wrong sum in some thread order") {
     // A block has two rows of 128 threads here, and folds the two gradients one after the other.
     const xg::Var<double, xg::Cuda> a(xg::ones<double, xg::Cuda>({100}));
     const xg::Var<double, xg::Cuda> b(xg::ones<double, xg::Cuda>({100}));
@@ -23,39 +80,22 @@ TEST_CASE("cuda: removing any barrier gives a wrong sum in some thread order") {
     };
     Values right(100, 30);
     right.resize(200, 10);
-    controls.barriers.clear();
-    CHECK(sums() == right);
-    const std::set<int> barriers = controls.barriers;
-    CHECK(barriers.size() >= 2);
-    for (const int line : barriers) {
-        controls.removed_barrier = line;
-        const bool wrong = sums() != right;
-        controls.reversed = !controls.reversed;
-        CAPTURE(line);
-        CHECK((sums() != right || wrong));
-        controls.reversed = !controls.reversed;
-    }
-    controls.removed_barrier = 0;
-}
+    expect_barriers_needed(sums, right);
 
-TEST_CASE("cuda: a statement is one kernel each way") {
-    const xg::Var<double, xg::Cuda> x(on_gpu({1, 2, 3}));
-    const auto seed = on_gpu({1, 1, 1});
-    const std::size_t before = emulator::controls().launches;
-    const xg::Var<double, xg::Cuda> y = xg::tanh(x * x + 1) * x;
-    CHECK(emulator::controls().launches == before + 1);
-    xg::backward(y, seed);
-    CHECK(emulator::controls().launches == before + 2);
+    const auto row = xg::log(xg::arange<double, xg::Cuda>(1100) + 1).eval();
+    const auto shares = [&] { return values_of(xg::floor(xg::softmax(row, 0) * 605550 + 0.5)); };
+    expect_barriers_needed(shares, values_of(xg::arange<double>(1100) + 1));
 }
 
 TEST_CASE("cuda: a training step never waits for the device, and leaks nothing") {
     Model<xg::Cuda> model;
     xg::optim::Adam<float, xg::Cuda> opt(model.params);
     model.step(opt);
+    model.step(opt);  // the recurrences' steps have now recurred, and keep their memory
     const emulator::Controls before = emulator::controls();
     model.step(opt);
-    CHECK(emulator::controls().launches > before.launches);
-    CHECK(emulator::controls().waits == before.waits);
+    CHECK(emulator::controls().counts.launches > before.counts.launches);
+    CHECK(emulator::controls().counts.waits == before.counts.waits);
     CHECK(emulator::controls().live_blocks == before.live_blocks);
 }
 

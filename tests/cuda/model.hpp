@@ -36,7 +36,9 @@ struct Model {
     void step(Optimizer& opt) {
         opt.zero_grad();
         const auto logits = xg::checkpoint([this] { return (*this)(ids); });
-        xg::backward(xg::nn::cross_entropy(xg::nn::dropout(logits, 0.2, rng), labels));
+        // Each device has masks of its own, so both take the GPU's.
+        const auto kept = xg::nn::dropout(xg::ones<float, xg::Cuda>(logits.shape()), 0.2, rng);
+        xg::backward(xg::nn::cross_entropy(logits * kept.template to<Device>(), labels));
         opt.step();
     }
 

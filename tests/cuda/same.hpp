@@ -52,6 +52,21 @@ void expect_same(const F& f, const std::vector<Shapes>& cases, double lo = 0.1, 
     expect_same_in<double>(f, f, cases, lo, hi);
 }
 
+/// The same for the gradients of f's gradients, in double.
+template <class F>
+void expect_same_again(const F& f, const std::vector<Shapes>& cases) {
+    const auto again = [&](const auto& x) {
+        const auto loss = xg::sum(xg::square(f(x))).eval();
+        std::decay_t<decltype(x)> gradients;
+        for (const auto& leaf : x) {
+            gradients.push_back(
+                xg::reshape(std::get<0>(xg::grad(xg::create_graph, loss, leaf)), {-1}));
+        }
+        return xg::concat(gradients);
+    };
+    expect_same_in<double>(again, again, cases, 0.1, 0.9);
+}
+
 template <class V>
 auto indices_like(const V& /*array*/, const std::vector<std::int64_t>& values) {
     return xg::Tensor<std::int64_t, typename V::device_type>({values.size()}, values);

@@ -62,6 +62,18 @@ TEST_CASE("cuda: broadcasts in every form of kernel") {
                     {{2, 1, 2, 1, 2, 1, 2, 1}, {3, 1, 2, 1, 2, 1, 2}, {}}});
 }
 
+TEST_CASE("cuda: large loops go in packs, where their arrays allow it") {
+    const auto f = [](const auto& x) { return xg::tanh(x[0] * x[1] + x[2]) * x[0]; };
+    expect_same(f, {{{130, 128}, {128}, {130, 1}},
+                    {{16388}, {}, {16388}},
+                    {{3, 43, 128}, {43, 1}, {3, 1, 128}}});
+    const auto shifted = [&](const auto& x) {  // not aligned
+        return xg::mean(f(std::vector{xg::slice(x[0], 1, 1, 129), x[1], x[2]}), 0);
+    };
+    expect_same(shifted, {{{130, 132}, {128}, {130, 1}}});
+    expect_same([](const auto& x) { return xg::max(x[0], 1) + xg::mean(x[0], 0); }, {{{128, 128}}});
+}
+
 TEST_CASE("cuda: views, and operands that overlap") {
     expect_same([](const auto& x) { return x[0] * xg::transpose(x[0]) + x[0] * x[0][1]; },
                 {{{33, 33}}});

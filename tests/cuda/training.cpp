@@ -87,7 +87,9 @@ TEST_CASE("cuda: a Function traces, saves and loads on the GPU") {
     const auto f = xg::Function<float, xg::Cuda>::load(bytes(from_cpu));
     CHECK_NEAR(f(xg::Tensor<float, xg::Cuda>({2, 3}, {1, -2, 0.5, 0, 3, -1}), Ids({2}, {2, 0})),
                1e-5, {-2.02844524, -0.56115586, -3.11430407, -1.86229479});
-    CHECK_ERROR(
-        DeviceError, "solve: has no CUDA kernel",
-        xg::Function<float, xg::Cuda>::load(bytes(with_header_edit(from_cpu, "linear", "solve"))));
+    CHECK_ERROR(DeviceError, "expm: has no CUDA kernel",
+                xg::Function<float, xg::Cuda>::load(
+                    xg::trace_function<float>([](const xg::Var<float>& a) { return xg::expm(a); },
+                                              xg::Parameters<float>(), xg::Input{"a", {2, 2}})
+                        .to_bytes()));
 }

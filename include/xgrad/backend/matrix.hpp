@@ -1,7 +1,7 @@
 // Matrix: two axes of an array, in a layout that BLAS can take as it lies.
 #pragma once
 
-#include <xgrad/core/shape.hpp>
+#include <xgrad/core/layout.hpp>
 
 namespace xg::detail {
 
@@ -15,6 +15,7 @@ struct Matrix {
     Index col_stride;
 
     Matrix transposed() const { return {data, cols, rows, col_stride, row_stride}; }
+    Matrix<const T> read_only() const { return {data, rows, cols, row_stride, col_stride}; }
 
     /// A single column counts as row-major, and a single row as column-major.
     bool row_major() const { return cols == 1 || (col_stride == 1 && rows > 1); }
@@ -30,6 +31,31 @@ struct Matrix {
     Matrix block(Index row, Index col, Index height, Index width) const {
         return {at(row, col), std::min(height, rows - row), std::min(width, cols - col), row_stride,
                 col_stride};
+    }
+};
+
+/// Matrices of one layout, each at its place from the first.
+template <class T>
+struct Batch {
+    Matrix<T> first{};
+    Layout places{};
+
+    Batch transposed() const { return {first.transposed(), places}; }
+
+    Matrix<T> operator[](Index i) const {
+        Matrix<T> matrix = first;
+        for (std::size_t axis = places.rank(); axis-- > 0; i /= places.extent(axis)) {
+            matrix.data += i % places.extent(axis) * places.strides[axis];
+        }
+        return matrix;
+    }
+
+    Layout elements() const {
+        Layout layout = places;
+        layout.append(first.rows, first.row_stride);
+        layout.append(first.cols, first.col_stride);
+        layout.refresh();
+        return layout;
     }
 };
 

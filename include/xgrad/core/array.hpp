@@ -8,7 +8,7 @@
 namespace xg::detail {
 
 /// Where an array's elements are. A view has its owner's.
-enum class Residence : std::uint8_t { pool, borrowed, device };
+enum class Residence : std::uint8_t { pool, borrowed, device, borrowed_on_device };
 
 /// A layout and the memory it describes. Neither changes while the array has two owners, so a
 /// handle is one pointer and a snapshot is one count.
@@ -31,7 +31,10 @@ struct Array : Counted {
     const Shape& shape() const { return layout.shape; }
     Index size() const { return layout.size; }
 
-    bool is_borrowed() const { return residence == Residence::borrowed; }
+    bool is_borrowed() const {
+        return residence == Residence::borrowed || residence == Residence::borrowed_on_device;
+    }
+    bool is_on_device() const { return residence >= Residence::device; }
 
     /// Whether a write can be seen by nobody else, but for that many `others`.
     bool writable(int others = 0) const {

@@ -82,14 +82,28 @@ Tensor<ElementFor<V>> listed(const List& list) {
     return {listing.shape, listing.values};
 }
 
-template <Element T>
-Tensor<T> borrow_layout(const T* data, const Layout& layout) {
+template <Element T, class Device = Cpu>
+Tensor<T, Device> borrow_layout(const T* data, const Layout& layout) {
     if (data == nullptr && layout.size > 0) {
         fail<ShapeError>({"borrow: shape ", layout.shape, " needs memory, got a null pointer"});
     }
     ArrayRef array = make_header(layout, const_cast<T*>(data), dtype_of<T>);
-    array->residence = Residence::borrowed;
-    return Access::make<Tensor<T>>(std::move(array));
+    array->residence = IsCpu<Device> ? Residence::borrowed : Residence::borrowed_on_device;
+    return Access::make<Tensor<T, Device>>(std::move(array));
+}
+
+inline Layout ordered_layout(const Shape& shape, Order order) {
+    checked_size("borrow", shape);
+    Layout layout = dense_layout(shape);
+    if (order == col_major) {
+        Index stride = 1;
+        for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+            layout.strides[axis] = stride;
+            stride *= layout.extent(axis);
+        }
+        layout.refresh();
+    }
+    return layout;
 }
 
 }}  // namespace xg::detail::XGRAD_ISA
@@ -186,17 +200,7 @@ Tensor<T, Device> eye(detail::Integer n) {
 /// stay alive and unchanged until the Tensor, and any backward that needs it, is done with.
 template <detail::Element T>
 Tensor<T> borrow(const T* data, const Shape& shape, Order order = row_major) {
-    detail::checked_size("borrow", shape);
-    detail::Layout layout = detail::dense_layout(shape);
-    if (order == col_major) {
-        detail::Index stride = 1;
-        for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-            layout.strides[axis] = stride;
-            stride *= layout.extent(axis);
-        }
-        layout.refresh();
-    }
-    return detail::borrow_layout(data, layout);
+    return detail::borrow_layout(data, detail::ordered_layout(shape, order));
 }
 
 /// Borrows an xtensor container, adaptor or strided view.

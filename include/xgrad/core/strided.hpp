@@ -305,7 +305,7 @@ void copy_out(const T* data, const Layout& layout, T* to) {
 template <Element T, class Device>
 [[gnu::noinline]] ArrayRef clone(const Array& array) {
     if constexpr (!IsCpu<Device>) {
-        if (array.residence != Residence::device) {
+        if (!array.is_on_device()) {
             return clone<T, Cpu>(array);
         }
     }
@@ -346,7 +346,7 @@ template <Element T, class Device>
 template <Element T, class Device>
 ArrayRef on_host(Array& array) {
     if constexpr (!IsCpu<Device>) {
-        if (array.residence == Residence::device) {
+        if (array.is_on_device()) {
             ArrayRef copy = allocate<T, Cpu>("to", array.shape());
             DeviceMemory<Device>::download(copy->memory, contiguous<T, Device>(array)->memory,
                                            static_cast<std::size_t>(array.size()) * sizeof(T));
@@ -360,7 +360,7 @@ ArrayRef on_host(Array& array) {
 template <Element T, class Device>
 ArrayRef on_device(Array& array) {
     if constexpr (!IsCpu<Device>) {
-        if (array.residence != Residence::device) {
+        if (!array.is_on_device()) {
             ArrayRef copy = allocate<T, Device>("to", array.shape());
             DeviceMemory<Device>::upload(copy->memory, contiguous<T, Cpu>(array)->memory,
                                          static_cast<std::size_t>(array.size()) * sizeof(T));

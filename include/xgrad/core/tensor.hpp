@@ -201,8 +201,9 @@ public:
         }
         detail::require_untraced("copy_to", array());
         // The host may be copying a borrowed array onto its own memory.
-        const detail::ArrayRef source = array().is_borrowed() ? detail::clone<T, Cpu>(array())
-                                                              : detail::on_host<T, Device>(array());
+        const detail::ArrayRef source = array().residence == detail::Residence::borrowed
+                                            ? detail::clone<T, Cpu>(array())
+                                            : detail::on_host<T, Device>(array());
         detail::copy_out(source->data<const T>(), source->layout, out.data());
     }
 

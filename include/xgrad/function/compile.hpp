@@ -20,7 +20,6 @@ namespace xg { inline namespace XGRAD_ISA {
 template <class T, class Device = Cpu>
 class Compiled {
     static_assert(detail::Floating<T>, "compile takes an array of float or double");
-    static_assert(detail::IsCpu<Device>, "compile runs on the CPU; on the GPU, use trace_function");
 
 public:
     Compiled(const Compiled& other);
@@ -31,13 +30,14 @@ public:
     /// `f(x)`, which can be differentiated to any order. `ShapeError` unless `x` has the shape
     /// that `compile` was given.
     template <detail::ArrayLike A>
-    Var<T> operator()(A&& x) const {
-        static_assert(detail::agreement_checked<T, Cpu, A>);
-        return call(detail::capture<T, Cpu>(std::forward<A>(x)));
+    Var<T, Device> operator()(A&& x) const {
+        static_assert(detail::agreement_checked<T, Device, A>);
+        return call(detail::capture<T, Device>(std::forward<A>(x)));
     }
 
-    /// Returns `f(x)` and writes its gradient, both arrays in row-major order. `ShapeError` if
-    /// either has another size than the argument, or `f` returns more than one number.
+    /// Returns `f(x)` and writes its gradient, both in host memory and in row-major order.
+    /// `ShapeError` if either has another size than the argument, or `f` returns more than one
+    /// number.
     T value_and_grad_into(std::span<const T> x, std::span<T> gradient) const;
 
     const Shape& input_shape() const;
@@ -46,29 +46,29 @@ public:
 private:
     friend detail::Access;
 
-    Compiled(detail::Access /*key*/, const std::function<detail::Handle(const Var<T>&)>& f,
-             const Tensor<T>& x);
+    Compiled(detail::Access /*key*/, const std::function<detail::Handle(const Var<T, Device>&)>& f,
+             const Tensor<T, Device>& x);
 
     const std::shared_ptr<const detail::Graph>& graph() const;
-    Var<T> call(detail::Handle x) const;
+    Var<T, Device> call(detail::Handle x) const;
 
     std::shared_ptr<const detail::Graph> graph_;
-    std::unique_ptr<detail::CompiledCall<T>> own_;  // null where the graph runs step by step
+    std::unique_ptr<detail::CompiledCall<T>> own_;  // null unless an Executor runs it
 };
 
-/// Runs `f` once on a `const Var<T>&` with the value of `x`, and plans it for arguments of that
-/// shape. All that `f` captures is a constant, with the value that it has now. `GraphError` if `f`
-/// reads a value that depends on its argument, as a branch would, or draws random numbers.
+/// Runs `f` once on a `const Var<T, Device>&` with the value of `x`, and plans it for arguments of
+/// that shape. All that `f` captures is a constant, with the value that it has now. `GraphError` if
+/// `f` reads a value that depends on its argument, as a branch would, or draws random numbers.
 template <class F, detail::ArrayLike A>
 auto compile(F&& f, const A& x) {
     using T = typename detail::Common<A>::T;
-    const auto code = [&](const Var<T>& argument) {
+    using Device = typename detail::Common<A>::Device;
+    const auto code = [&](const Var<T, Device>& argument) {
         static_assert(detail::OfType<decltype(f(argument)), T>,
                       "f must return the element type that it takes: use xg::cast<T>(x)");
-        return detail::capture<T, Cpu>(f(argument));
+        return detail::capture<T, Device>(f(argument));
     };
-    return detail::Access::make<Compiled<T, typename detail::Common<A>::Device>>(
-        code, detail::eager(x).value());
+    return detail::Access::make<Compiled<T, Device>>(code, detail::eager(x).value());
 }
 
 /// The same for a function of a vector.

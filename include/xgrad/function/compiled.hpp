@@ -69,19 +69,19 @@ namespace xg { inline namespace XGRAD_ISA {
 
 template <class T, class Device>
 Compiled<T, Device>::Compiled(detail::Access /*key*/,
-                              const std::function<detail::Handle(const Var<T>&)>& f,
-                              const Tensor<T>& x) {
+                              const std::function<detail::Handle(const Var<T, Device>&)>& f,
+                              const Tensor<T, Device>& x) {
     using namespace detail;
     require_no_tracer("compile", "compile the inner function first; the outer may call it");
-    const ArrayRef point = clone<T, Cpu>(Access::array(x));
+    const ArrayRef point = clone<T, Device>(Access::array(x));
     auto steps = std::make_shared<Graph>(Graph{dtype_of<T>, {{"x", x.shape(), false, {2, 3}}}});
     {
-        Recorder<Cpu> recorder(*steps, Captures::are_constants);
-        recorder.finish(f(wrap<Var<T>>(recorder.source(point))));
+        Recorder<Device> recorder(*steps, Captures::are_constants);
+        recorder.finish(f(wrap<Var<T, Device>>(recorder.source(point))));
     }
     steps->finish();
     graph_ = steps;
-    if (steps->executors && output_shape().elements() == 1) {
+    if (IsCpu<Device> && steps->executors && output_shape().elements() == 1) {
         const std::array sources{Handle{point, Origin::of(*point)}};
         own_ = std::make_unique<CompiledCall<T>>(
             steps->executors->find(sources, [&] { return plan_graph<T>(*steps, sources); }));
@@ -128,9 +128,9 @@ const Shape& Compiled<T, Device>::output_shape() const {
 }
 
 template <class T, class Device>
-Var<T> Compiled<T, Device>::call(detail::Handle x) const {
+Var<T, Device> Compiled<T, Device>::call(detail::Handle x) const {
     detail::require_shape("a compiled function", "x", input_shape(), x.value->shape());
-    return detail::wrap<Var<T>>(detail::call_graph<T, Cpu>(graph_, {std::move(x)}));
+    return detail::wrap<Var<T, Device>>(detail::call_graph<T, Device>(graph_, {std::move(x)}));
 }
 
 template <class T, class Device>
@@ -149,8 +149,11 @@ T Compiled<T, Device>::value_and_grad_into(std::span<const T> x, std::span<T> gr
         const std::unique_ptr<std::atomic_flag, decltype(release)> held(&own_->busy);
         return own_->run(x, gradient);
     }
-    return xg::value_and_grad_into(
-        [&](const Var<T>& flat) { return (*this)(xg::reshape(flat, input_shape())); }, x, gradient);
+    const auto [value, slopes] =
+        xg::value_and_grad(*this, generate<T, Device>("value_and_grad_into", input_shape(),
+                                                      [&](Index i) { return x.data()[i]; }));
+    slopes.copy_to(gradient);
+    return value.item();
 }
 
 XGRAD_CLASS_COMPILED_ONCE(FUNCTION, Compiled)

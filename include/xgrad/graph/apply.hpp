@@ -41,20 +41,29 @@ namespace xg::detail { inline namespace XGRAD_ISA {
     fail<DeviceError>({op, ": has no CUDA kernel; it runs on the CPU"});
 }
 
-/// The function that applies a built-in op which has no CUDA kernel.
+/// The function that applies a built-in op on reals.
 template <template <class, class> class Kind, std::size_t outputs = 1, class... Settings>
-auto cpu_op(Settings... settings) {
+auto real_op(Settings... settings) {
     return [=]<class... A>(A&&... inputs) {
         using C = Common<A...>;
         static_assert(Floating<typename C::T>,
                       "Indices have no arithmetic: convert with xg::cast<T>(x)");
+        return xg::apply<outputs>(make_pooled<Kind<typename C::T, typename C::Device>>(settings...),
+                                  std::forward<A>(inputs)...);
+    };
+}
+
+/// The same for one that has no CUDA kernel.
+template <template <class, class> class Kind, std::size_t outputs = 1, class... Settings>
+auto cpu_op(Settings... settings) {
+    return [=]<class... A>(A&&... inputs) {
+        using C = Common<A...>;
         if constexpr (IsCuda<typename C::Device>) {
             refuse_on_cuda(Kind<typename C::T, Cpu>(settings...).name());
             return std::conditional_t<outputs == 1, typename C::Result,
                                       std::array<typename C::Result, outputs>>();
         } else {
-            return xg::apply<outputs>(make_pooled<Kind<typename C::T, Cpu>>(settings...),
-                                      std::forward<A>(inputs)...);
+            return real_op<Kind, outputs>(settings...)(std::forward<A>(inputs)...);
         }
     };
 }

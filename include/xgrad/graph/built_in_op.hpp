@@ -70,6 +70,21 @@ public:
     bool is_linear() const override { return true; }
 };
 
+/// Its backward kernel is for the CPU. On the GPU, its `vjp` serves for that too.
+template <class T, class Device>
+class RuledOnGpu : public BuiltInOp<T, Device> {
+public:
+    void backward(const Backward<T, Device>& c) const final {
+        if constexpr (IsCpu<Device>) {
+            backward_on_cpu(c);
+        } else {
+            Op<T, Device>::backward(c);
+        }
+    }
+
+    virtual void backward_on_cpu(const Backward<T>& c) const = 0;
+};
+
 /// Null for a user's op.
 template <class T, class Device>
 const BuiltInOp<T, Device>* as_built_in(const Op<T, Device>& op) {
@@ -85,7 +100,7 @@ bool is_update(const Op<T, Device>& op) {
 template <class T, class Device>
 bool overwrites(const Op<T, Device>& op) {
     const BuiltInOp<T, Device>* const own = as_built_in(op);
-    return IsCpu<Device> && own != nullptr && own->overwrites();
+    return own != nullptr && own->overwrites();
 }
 
 template <class T, class Device>

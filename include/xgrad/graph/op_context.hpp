@@ -230,15 +230,10 @@ public:
     ArrayView<T> input_grad(std::size_t i) const override { return open(i, -1).first; }
 
     std::pair<ArrayView<T>, bool> blank_grad(BuiltIn /*key*/, std::size_t i) const override {
-        return open(i, IsCpu<Device> ? size_of(this->input_shape(i)) : -1);
+        return open(i, size_of(this->input_shape(i)));
     }
 
-    /// For when the op has thrown: no gradient may be left holding garbage.
-    void clear_blanks() const {
-        for (const Target<T>& sink : sinks_) {
-            fill_on<Device>(sink.data, sink.unset ? sink.layout->size : 0, T{0});
-        }
-    }
+    void clear_blanks() const { clear_unset<T, Device>(sinks_); }
 
     void give(BuiltIn /*key*/, std::size_t i, ArrayRef gradient) const override {
         sweep_.give(i, std::move(gradient));

@@ -139,9 +139,7 @@ public:
                         .adjoint = adjoint,
                         .gradients = targets});
         } catch (...) {
-            for (const Target<T>& target : targets) {  // no gradient may be left holding garbage
-                fill_on<Device>(target.data, target.unset ? size : 0, T{0});
-            }
+            clear_unset<T, Device>(targets);
             throw;
         }
     }

@@ -8,6 +8,14 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
+/// For a node whose backward has thrown: no gradient may be left holding garbage.
+template <class T, class Device>
+void clear_unset(std::span<const Target<T>> sinks) {
+    for (const Target<T>& sink : sinks) {
+        fill_on<Device>(sink.data, sink.unset ? sink.layout->size : 0, T{0});
+    }
+}
+
 /// A node's `backward` asks for sinks, adds into them, and ends with `settle`.
 class Sweep : public Plan {
 public:

@@ -88,7 +88,7 @@ private:
         };
         const std::array in{project(q, 0), project(k, 1), project(v, 2)};
         const Array y =
-            detail::cpu_op<detail::Attention>(options, heads_)(in[0], in[1], in[2], mask...);
+            detail::real_op<detail::Attention>(options, heads_)(in[0], in[1], in[2], mask...);
         return has_bias ? xg::linear(y, parameters_[2], parameters_[3])
                         : xg::linear(y, parameters_[1]);
     }

@@ -65,7 +65,7 @@ public:
     template <ArrayLike A>
     Var<T, Device> operator()(A&& input) const {
         const auto x = eager<Common<Var<T, Device>, A>>(std::forward<A>(input));
-        const auto convolve = cpu_op<Convolution>(settings_);
+        const auto convolve = real_op<Convolution>(settings_);
         return this->has_bias() ? convolve(x, this->weight_, this->bias_)
                                 : convolve(x, this->weight_);
     }

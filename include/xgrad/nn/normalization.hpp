@@ -38,15 +38,7 @@ public:
             detail::fail<ShapeError>(
                 {"LayerNorm: x must be [..., ", weight_.shape(0), "], got ", x.shape()});
         }
-        if constexpr (detail::IsCpu<Device>) {
-            return xg::apply(detail::make_pooled<detail::NormalizeLayer<T, Cpu>>(eps_), x, weight_,
-                             bias_);
-        } else {
-            const auto centred = x - xg::mean(x, -1, keep_dims);
-            const auto scale =
-                xg::rsqrt(xg::mean(xg::square(centred), -1, keep_dims) + eps_).eval();
-            return centred * scale * weight_ + bias_;
-        }
+        return detail::real_op<detail::NormalizeLayer>(eps_)(x, weight_, bias_);
     }
 
     /// The same for every row.

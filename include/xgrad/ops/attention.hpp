@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/backend/cpu/attention.hpp>
+#include <xgrad/backend/cuda/layers.hpp>
 #include <xgrad/ops/product.hpp>
 #include <xgrad/ops/reduce.hpp>
 
@@ -77,16 +78,24 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         const Shape& shape = c.output().shape();
         const Heads<const T> in = inputs(c, shape);
-        const Spread<T> y = spread(c.output(), shape);
-        for_each_head(c, shape, true, [&](const AttentionKernels<T>& kernels, Index head) {
-            kernels.forward(in[head], y[head]);
-        });
+        const Batch<T> y = spread(c.output(), shape);
+        if (has_no_terms(c, shape)) {
+            return;
+        }
+        if constexpr (IsCuda<Device>) {
+            const ArrayView<T> shares = c.save(scores_of(shape, c.input_shape(1)));
+            on_gpu(c, in).forward(in.parts[3], shares.data(), y);
+        } else {
+            for_each_head(c, shape, true, [&](const AttentionKernels<T>& kernels, Index head) {
+                kernels.forward(in[head], y[head]);
+            });
+        }
     }
 
     void backward(const Backward<T, Device>& c) const override {
         const Shape& shape = c.output_grad().shape();
         const Heads<const T> in = inputs(c, shape);
-        const Spread<const T> g = spread(c.output_grad(), shape);
+        const Batch<const T> g = spread(c.output_grad(), shape);
         Heads<T> into;
         bool apart = true;
         for (std::size_t i = 0; i < c.input_count(); ++i) {
@@ -96,15 +105,22 @@ public:
                                      size_of(batch_of(shape, 2)) * parts();
             }
         }
-        for_each_head(c, shape, apart, [&](const AttentionKernels<T>& kernels, Index head) {
-            kernels.backward(in[head], g[head], into[head]);
-        });
+        if (has_no_terms(c, shape)) {
+            return;
+        }
+        if constexpr (IsCuda<Device>) {
+            on_gpu(c, in).backward(c.saved(0).data(), g, into.parts);
+        } else {
+            for_each_head(c, shape, apart, [&](const AttentionKernels<T>& kernels, Index head) {
+                kernels.backward(in[head], g[head], into[head]);
+            });
+        }
     }
 
     /// The same from other ops, with all scores at once.
     void vjp(const Vjp<T, Device>& c) const override {
         const Shape& shape = c.output_grad().shape();
-        if (size_of(shape) == 0 || c.input_shape(1)[-2] == 0) {
+        if (has_no_terms(c, shape)) {
             return;
         }
         V scores = formula([](auto s, auto scale, auto mask) { return s * scale + mask; },
@@ -131,24 +147,9 @@ public:
     }
 
 private:
-    /// An array as one matrix for each head of each item of the batch.
-    template <class E>
-    struct Spread {
-        Matrix<E> first{};
-        Layout heads{};
-
-        Matrix<E> operator[](Index head) const {
-            Matrix<E> matrix = first;
-            for (std::size_t axis = heads.rank(); axis-- > 0; head /= heads.extent(axis)) {
-                matrix.data += head % heads.extent(axis) * heads.strides[axis];
-            }
-            return matrix;
-        }
-    };
-
     template <class E>
     struct Heads {
-        std::array<Spread<E>, 4> parts{};
+        std::array<Batch<E>, 4> parts{};
 
         HeadArrays<E> operator[](Index head) const {
             return {parts[0][head], parts[1][head], parts[2][head], parts[3][head]};
@@ -167,25 +168,26 @@ private:
                       heads_ > 0 ? Shape{heads_, y[-2], k[-2]} : Shape{y[-2], k[-2]});
     }
 
+    /// An array as one matrix for each head of each item of the batch.
     template <class E>
-    Spread<E> spread(ArrayView<E> array, const Shape& y) const {
+    Batch<E> spread(ArrayView<E> array, const Shape& y) const {
         const Matrices<E> all(array, true, true);
-        Spread<E> each{all.first, broadcast_layout(all.batch, batch_of(y, 2))};
+        Batch<E> each{all.first, broadcast_layout(all.places, batch_of(y, 2))};
         each.first.cols /= parts();
-        each.heads.append(parts(), each.first.cols * each.first.col_stride);
+        each.places.append(parts(), each.first.cols * each.first.col_stride);
         return each;
     }
 
     template <class E>
-    Spread<E> part(const OpContext<T, Device>& c, std::size_t i, ArrayView<E> array,
-                   const Shape& y) const {
+    Batch<E> part(const OpContext<T, Device>& c, std::size_t i, ArrayView<E> array,
+                  const Shape& y) const {
         if (i < 3) {
             return spread(array, y);
         }
         const Layout whole =
             broadcast_layout(layout_of_view(array), scores_of(y, c.input_shape(1)));
         const Matrices<E> all(ArrayView<E>(array.data(), whole), true, true);
-        return {all.first, all.batch};
+        return {all.first, all.places};
     }
 
     Heads<const T> inputs(const OpContext<T, Device>& c, const Shape& y) const {
@@ -196,13 +198,23 @@ private:
         return in;
     }
 
+    static bool has_no_terms(const auto& c, const Shape& y) {
+        return size_of(y) == 0 || c.input_shape(1)[-2] == 0;
+    }
+
+    cuda::Attending<T> on_gpu(const OpContext<T, Device>& c, const Heads<const T>& in) const {
+        return {in.parts[0].places.shape,
+                in.parts[0],
+                in.parts[1],
+                in.parts[2],
+                static_cast<T>(scale(c.input_shape(0))),
+                options_.causal};
+    }
+
     /// Threads share the heads, if what those write lies `apart`.
     template <class F>
     void for_each_head(const OpContext<T, Device>& c, const Shape& y, bool apart, F f) const {
         const Index keys = c.input_shape(1)[-2];
-        if (size_of(y) == 0 || keys == 0) {
-            return;
-        }
         const Index count = size_of(batch_of(y, 2)) * parts();
         const Index shares =
             threads_for(static_cast<double>(size_of(y)) * static_cast<double>(keys) / 0x1p20,
@@ -238,26 +250,26 @@ private:
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, Attention)
 
-using AttentionOps = List<ArrayOp<Attention, Takes::reals_on_cpu>>;
+using AttentionOps = List<ArrayOp<Attention>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {
 
 /// softmax(q·kᵀ/√d)·v for `q[..., queries, d]`, `k[..., keys, d]` and `v[..., keys, features]`,
-/// whose leading axes broadcast. Its memory grows with the length, and not with its square.
+/// whose leading axes broadcast. On the CPU its memory grows with the length, not its square.
 template <detail::ArrayLike Q, detail::ArrayLike K, detail::ArrayLike V>
 auto attention(Q&& q, K&& k, V&& v, const AttentionOptions& options = {}) {
-    return detail::cpu_op<detail::Attention>(options)(std::forward<Q>(q), std::forward<K>(k),
-                                                      std::forward<V>(v));
+    return detail::real_op<detail::Attention>(options)(std::forward<Q>(q), std::forward<K>(k),
+                                                       std::forward<V>(v));
 }
 
 /// The mask is added to the scores `[..., queries, keys]`, to which it must broadcast. A query
 /// whose scores are all -inf gives zeros.
 template <detail::ArrayLike Q, detail::ArrayLike K, detail::ArrayLike V, detail::ArrayLike M>
 auto attention(Q&& q, K&& k, V&& v, M&& mask, const AttentionOptions& options = {}) {
-    return detail::cpu_op<detail::Attention>(options)(std::forward<Q>(q), std::forward<K>(k),
-                                                      std::forward<V>(v), std::forward<M>(mask));
+    return detail::real_op<detail::Attention>(options)(std::forward<Q>(q), std::forward<K>(k),
+                                                       std::forward<V>(v), std::forward<M>(mask));
 }
 
 }}  // namespace xg::XGRAD_ISA

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/backend/cpu/convolution.hpp>
+#include <xgrad/backend/cuda/layers.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/graph/formula.hpp>
 #include <xgrad/ops/shape.hpp>
@@ -165,9 +166,9 @@ public:
         const T* const bias = c.input_count() > 2 ? c.input(2).data() : nullptr;
         const bool writes = made_ == y && c.input(0).size() > 0;
         if (!writes && bias != nullptr && out.size() > 0) {
-            copy_out(bias, spread_bias(c.input_shape(2), out.shape()), out.data());
+            copy_out<T, Device>(bias, spread_bias(c.input_shape(2), out.shape()), out.data());
         } else if (!writes) {
-            fill(out.data(), std::ssize(out), T{0});
+            fill_on<Device>(out.data(), std::ssize(out), T{0});
         }
         run(c, out.shape(), made_, nullptr, out.data(), !writes, of_gradient_.has_value(), bias);
     }
@@ -181,7 +182,7 @@ public:
         }
         if (c.input_count() > 2 && c.needs(2)) {
             const Layout spread = spread_bias(c.input_shape(2), g.shape());
-            accumulate(g.data(), Target<T>{c.input_grad(2).data(), &spread, false});
+            accumulate<T, Device>(g.data(), Target<T>{c.input_grad(2).data(), &spread, false});
         }
     }
 
@@ -225,11 +226,17 @@ private:
             return;
         }
         const Shape& weights = *shapes[w];
-        const auto [rows, cols] = settings_.sliding.axes(*shapes[x], *shapes[y], weights);
-        const ConvolutionKernels<T> kernels(
-            {size_of(batch_of(*shapes[x], settings_.rank + 1)), settings_.groups, weights[1],
-             weights[0] / settings_.groups},
-            rows, cols, is_chained);
+        const std::array<WindowAxis, 2> axes =
+            settings_.sliding.axes(*shapes[x], *shapes[y], weights);
+        const ConvSizes sizes{size_of(batch_of(*shapes[x], settings_.rank + 1)), settings_.groups,
+                              weights[1], weights[0] / settings_.groups};
+        const auto kernels = [&] {
+            if constexpr (IsCuda<Device>) {
+                return cuda::Convolving<T>{sizes, axes[0], axes[1]};
+            } else {
+                return ConvolutionKernels<T>(sizes, axes[0], axes[1], is_chained);
+            }
+        }();
         part == y   ? kernels.make_y(data[x], data[w], into, adds, bias)
         : part == x ? kernels.add_to_x(data[y], data[w], into)
                     : kernels.add_to_w(data[y], data[x], into);
@@ -243,23 +250,23 @@ private:
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, Convolution)
 
-using Convolutions = List<ArrayOp<Convolution, Takes::reals_on_cpu>>;
+using Convolutions = List<ArrayOp<Convolution>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg { inline namespace XGRAD_ISA {
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define XGRAD_CONVOLUTION(name, rank, Options)                                               \
-    template <detail::ArrayLike X, detail::ArrayLike W>                                      \
-    auto name(X&& x, W&& w, const Options& options = {}) {                                   \
-        return detail::cpu_op<detail::Convolution>(detail::ConvSettings::of(rank, options))( \
-            std::forward<X>(x), std::forward<W>(w));                                         \
-    }                                                                                        \
-    template <detail::ArrayLike X, detail::ArrayLike W, detail::ArrayLike B>                 \
-    auto name(X&& x, W&& w, B&& b, const Options& options = {}) {                            \
-        return detail::cpu_op<detail::Convolution>(detail::ConvSettings::of(rank, options))( \
-            std::forward<X>(x), std::forward<W>(w), std::forward<B>(b));                     \
+#define XGRAD_CONVOLUTION(name, rank, Options)                                                \
+    template <detail::ArrayLike X, detail::ArrayLike W>                                       \
+    auto name(X&& x, W&& w, const Options& options = {}) {                                    \
+        return detail::real_op<detail::Convolution>(detail::ConvSettings::of(rank, options))( \
+            std::forward<X>(x), std::forward<W>(w));                                          \
+    }                                                                                         \
+    template <detail::ArrayLike X, detail::ArrayLike W, detail::ArrayLike B>                  \
+    auto name(X&& x, W&& w, B&& b, const Options& options = {}) {                             \
+        return detail::real_op<detail::Convolution>(detail::ConvSettings::of(rank, options))( \
+            std::forward<X>(x), std::forward<W>(w), std::forward<B>(b));                      \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 

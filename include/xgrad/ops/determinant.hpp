@@ -67,7 +67,7 @@ enum class DeterminantForm : std::uint8_t { det, logdet, slogdet };
 
 /// The second output of `slogdet` is the sign.
 template <class T, class Device>
-class Determinant final : public BuiltInOp<T, Device> {
+class Determinant final : public RuledOnGpu<T, Device> {
     using Form = DeterminantForm;
 
 public:
@@ -96,6 +96,10 @@ public:
         T* const signs = form_ == Form::det       ? nullptr
                          : form_ == Form::slogdet ? c.output(1).data()
                                                   : c.scratch({a.count}).data();
+        if constexpr (IsCuda<Device>) {
+            squares_of(c.input(0)).determinants(form_ == Form::logdet, c.output().data(), signs);
+            return;
+        }
         determinants(a, form_ == Form::logdet, c.output().data(), signs);
         for (Index i = 0; form_ == Form::logdet && i < a.count; ++i) {
             if (signs[i] < 0) {
@@ -104,7 +108,7 @@ public:
         }
     }
 
-    void backward(const Backward<T, Device>& c) const override {
+    void backward_on_cpu(const Backward<T>& c) const override {
         const MatrixBatch<T> a = matrices_of(name(), c.input(0));
         write_grad(c, 0, [&](T* to) {
             determinant_gradients(a, form_ != Form::det, to);
@@ -116,19 +120,30 @@ public:
     }
 
     void vjp(const Vjp<T, Device>& c) const override {
-        c.add_to_grad(
-            0,
-            formula([](auto g, auto x) { return chained(g, x); }, per_matrix(c.output_grad()),
-                    form_ == Form::det ? xg::apply(make_pooled<Cofactors<T, Device>>(), c.input(0))
-                                       : transposed(inverse_of(c.input(0)))));
+        c.add_to_grad(0, formula([](auto g, auto x) { return chained(g, x); },
+                                 per_matrix(c.output_grad()), slopes(c.input(0))));
     }
 
 private:
+    /// On the GPU they need an inverse, which a singular matrix lacks.
+    Var<T, Device> slopes(const Var<T, Device>& a) const {
+        if (form_ != Form::det) {
+            return transposed(inverse_of(a));
+        }
+        if constexpr (IsCuda<Device>) {
+            return formula([](auto y, auto x) { return y * x; },
+                           per_matrix(xg::apply(make_pooled<Determinant>(form_), a)),
+                           transposed(inverse_of(a)));
+        } else {
+            return xg::apply(make_pooled<Cofactors<T, Device>>(), a);
+        }
+    }
+
     Form form_;
 };
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, Determinant)
 
-using DeterminantOps = List<ArrayOp<Determinant, Takes::reals_on_cpu>>;
+using DeterminantOps = List<ArrayOp<Determinant>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

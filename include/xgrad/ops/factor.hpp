@@ -32,6 +32,11 @@ MatrixBatch<T> matrices_of(std::string op, ArrayView<const T> a) {
     return {std::move(op), a.data(), a.shape()};
 }
 
+template <class T>
+cuda::Square<T> squares_of(ArrayView<const T> a) {
+    return {a.data(), batch_of(a.shape(), 2), a.shape(-1)};
+}
+
 /// Calls `write` with an array of an input's shape to fill, which ends up in its gradient.
 template <class T, class Write>
 void write_grad(const Backward<T>& c, std::size_t i, Write write) {
@@ -62,7 +67,7 @@ struct SolveForm {
 
 /// x = M⁻¹b, where M is a, or a triangle of a, or the transpose of that.
 template <class T, class Device>
-class Solve final : public BuiltInOp<T, Device> {
+class Solve final : public RuledOnGpu<T, Device> {
 public:
     explicit Solve(const SolveForm& form) : form_(form) {}
 
@@ -95,6 +100,18 @@ public:
     void forward(const Forward<T, Device>& c) const override {
         const std::size_t last = c.input_count() - 1;
         const Shape loop = batch_of(c.output().shape(), core(c));
+        if constexpr (IsCuda<Device>) {
+            const cuda::Square<T> matrices = squares_of(c.input(0));
+            const ArrayView<T> x = c.output();
+            form_.inverts
+                ? matrices.identities(x.data())
+                : copy_out<T, Device>(c.input(1).data(),
+                                      broadcast_layout(dense_layout(c.input_shape(1)), x.shape()),
+                                      x.data());
+            matrices.solve(triangle(), form_.transposed, loop, core(c) == 2 ? x.shape(-1) : 1,
+                           x.data());
+            return;
+        }
         const MatrixBatch<T> a(name(), c.input(0).data(), c.input_shape(0), loop);
         const MatrixBatch<T> b({}, c.input(last).data(), c.input_shape(last), loop, core(c));
         Systems<T> systems(a, triangle());
@@ -104,7 +121,7 @@ public:
     }
 
     // db = M⁻ᵀ·dx and dM = -db·xᵀ.
-    void backward(const Backward<T, Device>& c) const override {
+    void backward_on_cpu(const Backward<T>& c) const override {
         const Shape& shape = c.output().shape();
         const Shape loop = batch_of(shape, core(c));
         const MatrixBatch<T> a(name(), c.input(0).data(), c.input_shape(0), loop);
@@ -157,7 +174,7 @@ private:
     }
 
     /// Adds p·qᵀ to the part of a's gradient that was read.
-    void add_outer_products(const Backward<T, Device>& c, ArrayView<const T> p,
+    void add_outer_products(const Backward<T>& c, ArrayView<const T> p,
                             ArrayView<const T> q) const {
         const ArrayView<T> gradient = c.input_grad(0);
         const ArrayView<T> sums = form_.triangular ? c.scratch(gradient.shape()) : gradient;
@@ -165,7 +182,7 @@ private:
         for_each_product(Matrices<T>(sums, true, true), Matrices<const T>(q, true, core(c) == 2),
                          Matrices<const T>(p, true, core(c) == 2),
                          [](auto to, auto right, auto left) {
-                             add_products<T, Device>(left, right.transposed(), to, {true});
+                             add_products<T>(left, right.transposed(), to, {true});
                          });
         const Index n = gradient.shape(-1);
         for (Index row = 0; form_.triangular && row * n < std::ssize(gradient); ++row) {
@@ -186,7 +203,7 @@ Var<T, Device> inverse_of(const Var<T, Device>& a) {
 }
 
 template <class T, class Device>
-class Cholesky final : public BuiltInOp<T, Device> {
+class Cholesky final : public RuledOnGpu<T, Device> {
 public:
     std::string name() const override { return "cholesky"; }
     bool keeps_output(std::size_t /*k*/) const override { return true; }
@@ -202,10 +219,14 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        cholesky_factors(matrices_of(name(), c.input(0)), c.output().data());
+        if constexpr (IsCuda<Device>) {
+            squares_of(c.input(0)).cholesky(c.output().data());
+        } else {
+            cholesky_factors(matrices_of(name(), c.input(0)), c.output().data());
+        }
     }
 
-    void backward(const Backward<T, Device>& c) const override {
+    void backward_on_cpu(const Backward<T>& c) const override {
         write_grad(c, 0, [&](T* to) {
             cholesky_gradients(matrices_of({}, c.output()), matrices_of({}, c.output_grad()), to);
         });
@@ -227,7 +248,6 @@ public:
 
 XGRAD_CLASS_COMPILED_ONCE(OPS, Cholesky)
 
-using FactoringOps =
-    List<ArrayOp<Solve, Takes::reals_on_cpu>, ArrayOp<Cholesky, Takes::reals_on_cpu>>;
+using FactoringOps = List<ArrayOp<Solve>, ArrayOp<Cholesky>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

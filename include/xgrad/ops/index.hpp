@@ -59,7 +59,7 @@ protected:
                      bool blank) const {
         if constexpr (IsCuda<Device>) {
             cuda::Data<T>::take(table.data(), split_of(c), c.indices(1).data(),
-                                std::ssize(c.indices(1)), gathered);
+                                std::ssize(c.indices(1)), gathered, !blank);
         } else {
             const IndexedRows<T> rows = rows_of(c, layout_of_view(table));
             blank ? rows.copy(table.data(), gathered) : rows.add_from(table.data(), gathered);
@@ -186,33 +186,33 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        if constexpr (IsCuda<Device>) {
-            refuse_on_cuda("take_along_axis");
-        }
         this->check_indices(c);
-        for_each_taken(
-            c, c.output().shape(),
-            [x = c.input(0).data(), y = c.output().data()](Index i, Index at) { y[i] = x[at]; });
+        move<false>(c, c.output().shape(), c.input(0).data(), c.output().data());
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        for_each_taken(c, c.output_grad().shape(),
-                       [dx = c.input_grad(0).data(), g = c.output_grad().data()](
-                           Index i, Index at) { dx[at] += g[i]; });
+        move<true>(c, c.output_grad().shape(), c.output_grad().data(), c.input_grad(0).data());
     }
 
 private:
-    /// Calls `f` with each position in the output, and the one in x that it comes from.
-    template <class F>
-    void for_each_taken(const OpContext<T, Device>& c, const Shape& loop, F f) const {
+    /// Copies from x to each position in the output or, going `back`, adds the other way.
+    template <bool back>
+    void move(const OpContext<T, Device>& c, const Shape& loop, const T* from, T* to) const {
         const Index size = size_of(loop);
         Layout lines = dense_layout(c.input_shape(0));
         const std::size_t axis = resolve_axis("take_along_axis", axis_, lines.rank());
-        lines.shape[axis] = 1;
+        const Index extent = std::exchange(lines.shape[axis], 1);
         const Index stride = lines.strides[axis];
         lines = broadcast_layout(lines, loop);
         const Layout picks = broadcast_layout(dense_layout(c.input_shape(1)), loop);
         const Index* const indices = c.indices(1).data();
+        if constexpr (IsCuda<Device>) {
+            cuda::Data<T>::along_axis(from,
+                                      {lines, picks, indices, std::ssize(c.indices(1)), extent,
+                                       stride, size_of(c.input_shape(0))},
+                                      back, to);
+            return;
+        }
         const std::size_t last = loop.rank() - 1;
         for (Index row = 0; row * loop[last] < size; ++row) {
             Index line = 0;
@@ -223,8 +223,9 @@ private:
                 pick += rest % loop.data()[k] * picks.strides[k];
             }
             for (Index j = 0, length = loop[last]; j < length; ++j) {
-                f(row * length + j, line + j * lines.strides[last] +
-                                        indices[pick + j * picks.strides[last]] * stride);
+                const Index at = line + j * lines.strides[last] +
+                                 indices[pick + j * picks.strides[last]] * stride;
+                back ? to[at] += from[row * length + j] : to[row * length + j] = from[at];
             }
         }
     }

@@ -45,46 +45,44 @@ namespace xg { inline namespace XGRAD_ISA {
 /// The diagonal of each matrix, or the diagonal matrix of a vector.
 template <detail::ArrayLike A>
 auto diag(A&& a) {
-    return detail::cpu_op<detail::Diag>()(std::forward<A>(a));
+    return detail::real_op<detail::Diag>()(std::forward<A>(a));
 }
 
 template <detail::ArrayLike A>
 auto trace(A&& a) {
     detail::require_matrix("trace", a.shape());
-    if constexpr (detail::IsCuda<typename detail::Common<A>::Device>) {
-        detail::refuse_on_cuda("trace");
-    }
     return xg::sum(xg::diag(std::forward<A>(a)), -1).eval();
 }
 
 /// A copy with zeros above a diagonal, which counts upward from the main one.
 template <detail::ArrayLike A>
 auto tril(A&& a, detail::Integer diagonal = 0) {
-    return detail::cpu_op<detail::Tril>(detail::Index{diagonal})(std::forward<A>(a));
+    return detail::real_op<detail::Tril>(detail::Index{diagonal})(std::forward<A>(a));
 }
 
 /// `NumericError` if `a` is singular.
 template <detail::ArrayLike A>
 auto inv(A&& a) {
-    return detail::cpu_op<detail::Solve>(detail::SolveForm{.inverts = true})(std::forward<A>(a));
+    return detail::real_op<detail::Solve>(detail::SolveForm{.inverts = true})(std::forward<A>(a));
 }
 
 /// The logarithm of the determinant. `NumericError` unless that is positive.
 template <detail::ArrayLike A>
 auto logdet(A&& a) {
-    return detail::cpu_op<detail::Determinant>(detail::DeterminantForm::logdet)(std::forward<A>(a));
+    return detail::real_op<detail::Determinant>(detail::DeterminantForm::logdet)(
+        std::forward<A>(a));
 }
 
 /// The determinant. Its first and second derivatives are right at a singular matrix too.
 template <detail::ArrayLike A>
 auto det(A&& a) {
-    return detail::cpu_op<detail::Determinant>(detail::DeterminantForm::det)(std::forward<A>(a));
+    return detail::real_op<detail::Determinant>(detail::DeterminantForm::det)(std::forward<A>(a));
 }
 
 /// The determinant's sign, and the logarithm of its magnitude: 0 and -inf if it is 0.
 template <detail::ArrayLike A>
 auto slogdet(A&& a) {
-    const auto parts = detail::cpu_op<detail::Determinant, 2>(detail::DeterminantForm::slogdet)(
+    const auto parts = detail::real_op<detail::Determinant, 2>(detail::DeterminantForm::slogdet)(
         std::forward<A>(a));
     return SlogdetResult<typename detail::Common<A>::Result>{parts[1], parts[0]};
 }
@@ -124,21 +122,21 @@ auto qr(A&& a) {
 /// The lower triangular l with l·lᵀ = (a + aᵀ)/2. `NumericError` unless that is positive definite.
 template <detail::ArrayLike A>
 auto cholesky(A&& a) {
-    return detail::cpu_op<detail::Cholesky>()(std::forward<A>(a));
+    return detail::real_op<detail::Cholesky>()(std::forward<A>(a));
 }
 
 /// The x with a·x = b, for `b[n]` or `b[..., n, k]`, whose batch broadcasts with that of `a`.
 /// `NumericError` if `a` is singular.
 template <detail::ArrayLike A, detail::ArrayLike B>
 auto solve(A&& a, B&& b) {
-    return detail::cpu_op<detail::Solve>(detail::SolveForm{})(std::forward<A>(a),
-                                                              std::forward<B>(b));
+    return detail::real_op<detail::Solve>(detail::SolveForm{})(std::forward<A>(a),
+                                                               std::forward<B>(b));
 }
 
 /// As `solve`, for one triangle of `l` or its transpose. The other triangle is not read.
 template <detail::ArrayLike A, detail::ArrayLike B>
 auto solve_triangular(A&& l, B&& b, const TriangularOptions& options = {}) {
-    return detail::cpu_op<detail::Solve>(detail::SolveForm{
+    return detail::real_op<detail::Solve>(detail::SolveForm{
         false, true, options.lower, options.transpose})(std::forward<A>(l), std::forward<B>(b));
 }
 
@@ -146,9 +144,6 @@ auto solve_triangular(A&& l, B&& b, const TriangularOptions& options = {}) {
 template <detail::ArrayLike A, detail::ArrayLike B>
 auto cholesky_solve(A&& l, B&& b) {
     detail::system_shape("cholesky_solve", "l", l.shape(), b.shape());
-    if constexpr (detail::IsCuda<typename detail::Common<A, B>::Device>) {
-        detail::refuse_on_cuda("cholesky_solve");
-    }
     const auto factor = detail::eager<detail::Common<A, B>>(std::forward<A>(l));
     const bool spreads = factor.rank() > 2 && std::size(b.shape()) == 1;
     const auto half = xg::solve_triangular(factor, std::forward<B>(b));

@@ -1,8 +1,8 @@
-// The ops that normalise the last axis. Their kernels are for the CPU. A file may bring them to
-// the GPU, where they run as statements.
+// The ops that normalise the last axis.
 #pragma once
 
 #include <xgrad/backend/cpu/normalize.hpp>
+#include <xgrad/backend/cuda/layers.hpp>
 #include <xgrad/graph/apply.hpp>
 #include <xgrad/ops/reduce.hpp>
 
@@ -27,18 +27,10 @@ public:
 protected:
     using V = Var<T, Device>;
 
-    static RowKernels<T> kernels(const OpContext<T, Device>& c) {
+    using Kernels = std::conditional_t<IsCuda<Device>, cuda::Rows<T>, RowKernels<T>>;
+
+    static Kernels kernels(const OpContext<T, Device>& c) {
         return {size_of(c.input_shape(0)), std::max<Index>(c.input_shape(0)[-1], 1)};
-    }
-
-    static V input(const Forward<T, Device>& c, std::size_t i) {
-        return wrap<V>(
-            {borrowed_array(dense_layout(c.input_shape(i)), c.input(i).data(), dtype_of<T>)});
-    }
-
-    static void write(const V& y, const Forward<T, Device>& c) {
-        const Array& array = Access::array(y);
-        copy_out<T, Device>(array.data<const T>(), array.layout, c.output().data());
     }
 
     static V of_rows(const V& x, const Reducer<T>& reducer) {
@@ -65,18 +57,7 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        if constexpr (IsCuda<Device>) {
-            const Override<Tracer*> untraced(this_thread().tracer, nullptr);
-            const V x = this->input(c, 0);
-            const V powers = formula(
-                [](auto z, auto most) { return math::exp(z - ops::FiniteOrZero::value(most)); }, x,
-                this->of_rows(x, reducers::ConstantMax::on<T, Device>));
-            this->write(formula([](auto power, auto sum) { return power / sum; }, powers,
-                                this->of_rows(powers, sum_reducer<T>)),
-                        c);
-        } else {
-            this->kernels(c).softmax(c.input(0).data(), c.output().data());
-        }
+        this->kernels(c).softmax(c.input(0).data(), c.output().data());
     }
 
     void vjp(const Vjp<T, Device>& c) const override {
@@ -88,13 +69,8 @@ public:
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        if constexpr (IsCuda<Device>) {
-            Op<T, Device>::backward(c);
-        } else {
-            const auto [dx, blank] = c.blank_grad({}, 0);
-            this->kernels(c).softmax_back(c.output().data(), c.output_grad().data(), dx.data(),
-                                          blank);
-        }
+        const auto [dx, blank] = c.blank_grad({}, 0);
+        this->kernels(c).softmax_back(c.output().data(), c.output_grad().data(), dx.data(), blank);
     }
 };
 
@@ -119,18 +95,10 @@ public:
     }
 
     void forward(const Forward<T, Device>& c) const override {
-        if constexpr (IsCuda<Device>) {
-            const Override<Tracer*> untraced(this_thread().tracer, nullptr);
-            this->write(
-                formula([](auto n, auto weight, auto bias) { return n * weight + bias; },
-                        normal(this->input(c, 0)).first, this->input(c, 1), this->input(c, 2)),
-                c);
-        } else {
-            const Index rows = size_of(c.input_shape(0)) / std::max<Index>(c.input_shape(0)[-1], 1);
-            this->kernels(c).layer_norm(c.input(0).data(), c.input(1).data(), c.input(2).data(),
-                                        static_cast<T>(eps_), c.output().data(),
-                                        c.save({rows, 2}).data());
-        }
+        const Index rows = size_of(c.input_shape(0)) / std::max<Index>(c.input_shape(0)[-1], 1);
+        this->kernels(c).layer_norm(c.input(0).data(), c.input(1).data(), c.input(2).data(),
+                                    static_cast<T>(eps_), c.output().data(),
+                                    c.save({rows, 2}).data());
     }
 
     // As in the kernel.
@@ -154,17 +122,13 @@ public:
     }
 
     void backward(const Backward<T, Device>& c) const override {
-        if constexpr (IsCuda<Device>) {
-            Op<T, Device>::backward(c);
-        } else {
-            const auto sink = [&](std::size_t i) {
-                return c.needs(i) ? c.input_grad(i).data() : nullptr;
-            };
-            const bool blank = c.needs(0) && c.blank_grad({}, 0).second;
-            this->kernels(c).layer_norm_back(c.input(0).data(), c.input(1).data(),
-                                             c.saved(0).data(), c.output_grad().data(), sink(0),
-                                             blank, {sink(1), sink(2)});
-        }
+        const auto sink = [&](std::size_t i) {
+            return c.needs(i) ? c.input_grad(i).data() : nullptr;
+        };
+        const bool blank = c.needs(0) && c.blank_grad({}, 0).second;
+        this->kernels(c).layer_norm_back(c.input(0).data(), c.input(1).data(), c.saved(0).data(),
+                                         c.output_grad().data(), sink(0), blank,
+                                         {sink(1), sink(2)});
     }
 
 private:

@@ -12,12 +12,13 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// An array as a batch of matrices.
 template <class T>
-struct Matrices {
-    Matrix<T> first;
-    Layout batch;
+struct Matrices : Batch<T> {
+    using Batch<T>::first;
+    using Batch<T>::places;
 
     /// The array's last axes are the rows, if it has them, and then the columns, if it has them.
-    Matrices(ArrayView<T> array, bool has_rows, bool has_cols) : first{array.data(), 1, 1, 1, 1} {
+    Matrices(ArrayView<T> array, bool has_rows, bool has_cols)
+        : Batch<T>{{array.data(), 1, 1, 1, 1}} {
         std::size_t axis = array.rank();
         if (has_cols) {
             first.cols = array.shape(--axis);
@@ -28,7 +29,7 @@ struct Matrices {
             first.row_stride = array.stride(axis);
         }
         for (std::size_t i = 0; i < axis; ++i) {
-            batch.append(array.shape(i), array.stride(i));
+            places.append(array.shape(i), array.stride(i));
         }
     }
 
@@ -41,7 +42,7 @@ struct Matrices {
 
     /// The whole batch as one tall matrix, if its rows are evenly spaced.
     std::optional<Matrix<T>> stacked() const {
-        Layout rows = batch;
+        Layout rows = places;
         rows.append(first.rows, first.row_stride);
         const Walk walk(rows, rows.shape);
         if (walk.extents[1] > 1 || !(first.cols == 1 || first.col_stride == 1) ||
@@ -53,30 +54,47 @@ struct Matrices {
 };
 
 /// Calls `f` with runs of the matrices of a product c = a·b, or of their gradients. If b is one
-/// matrix, that is one tall product wherever the layouts allow.
-template <class A, class B, class C, class F>
+/// matrix, that is one tall product wherever the layouts allow. The GPU gets the batch in one call.
+template <class Device = Cpu, class A, class B, class C, class F>
 void for_each_product(const Matrices<A>& a, const Matrices<B>& b, const Matrices<C>& c, F f) {
-    const Shape& loop = c.batch.shape;
+    const Shape& loop = c.places.shape;
     const Index count = loop.elements();
     if (count == 0 || a.first.cols == 0 || c.first.rows == 0 || c.first.cols == 0) {
         return;
     }
-    if (count > 1 && b.batch.shape.elements() == 1) {
+    if (count > 1 && b.places.shape.elements() == 1) {
         const auto tall_a = a.stacked();
         const auto tall_c = c.stacked();
         if (tall_a && tall_c) {
-            f(MatrixRun<A>{*tall_a, 0, 1}, MatrixRun<B>{b.first, 0, 1},
-              MatrixRun<C>{*tall_c, 0, 1});
+            if constexpr (IsCuda<Device>) {
+                f(Batch<A>{*tall_a}, Batch<B>{b.first}, Batch<C>{*tall_c});
+            } else {
+                f(MatrixRun<A>{*tall_a, 0, 1}, MatrixRun<B>{b.first, 0, 1},
+                  MatrixRun<C>{*tall_c, 0, 1});
+            }
             return;
         }
     }
-    const Walk of_a(a.batch, loop);
-    const Walk of_b(b.batch, loop);
-    const Walk of_c(c.batch, loop);
-    const Index length = std::min({of_a.extents[0], of_b.extents[0], of_c.extents[0]});
-    for (Index i = 0; i < count; i += length) {
-        f(a.run(of_a, i, length), b.run(of_b, i, length), c.run(of_c, i, length));
+    if constexpr (IsCuda<Device>) {
+        f(Batch<A>{a.first, a.places}, Batch<B>{b.first, b.places}, Batch<C>{c.first, c.places});
+    } else {
+        const Walk of_a(a.places, loop);
+        const Walk of_b(b.places, loop);
+        const Walk of_c(c.places, loop);
+        const Index length = std::min({of_a.extents[0], of_b.extents[0], of_c.extents[0]});
+        for (Index i = 0; i < count; i += length) {
+            f(a.run(of_a, i, length), b.run(of_b, i, length), c.run(of_c, i, length));
+        }
     }
+}
+
+/// c += a·b on the GPU, where zero times infinity stays a NaN.
+template <class T>
+void add_products(const Batch<const T>& a, const Batch<const T>& b, const Batch<T>& c,
+                  Summing how) {
+    const Shape loop = broadcast_shapes(
+        "matmul", broadcast_shapes("matmul", a.places.shape, b.places.shape), c.places.shape);
+    cuda::Math<T>::products(loop, a, b, c, !how.blank);
 }
 
 /// With its last two axes swapped.
@@ -114,14 +132,14 @@ public:
 
     void forward(const Forward<T, Device>& c) const override {
         const bool has_terms = c.input_shape(0)[-1] > 0;
-        const Summing how{chained_, IsCpu<Device> && has_terms && c.input_count() == 2};
+        const Summing how{chained_, has_terms && c.input_count() == 2};
         if (c.input_count() > 2) {
             write_bias(c.input(2), c.output());
         } else if (!has_terms) {
             fill_on<Device>(c.output().data(), std::ssize(c.output()), T{0});
         }
-        for_each_product(left(c.input(0)), right(c.input(1)), result(c, c.output()),
-                         [&](auto a, auto b, auto y) { add_products<T, Device>(a, b, y, how); });
+        for_each_product<Device>(left(c.input(0)), right(c.input(1)), result(c, c.output()),
+                                 [&](auto a, auto b, auto y) { add_products<T>(a, b, y, how); });
     }
 
     // da = g·bᵀ and db = aᵀ·g, with vectors as rows and columns.
@@ -191,33 +209,35 @@ private:
         const Matrices<const T> dy = result(c, c.output_grad());
         // A factor that has the whole batch gets one product for each of its matrices.
         const auto gradient_of = [&](std::size_t i) {
-            const bool once = dy.batch.shape == batch_of(c.input_shape(i), 2) &&
+            const bool once = dy.places.shape == batch_of(c.input_shape(i), 2) &&
                               c.output_grad().size() > 0 && first.size() > 0;
             return once ? c.blank_grad({}, i) : std::pair(c.input_grad(i), false);
         };
         if (c.needs(0)) {
             const auto gradient = gradient_of(0);
             sum_over_batch(gradient.first, dy, [&](auto sums) {
-                for_each_product(left(sums), right(second), dy, [&](auto da, auto b, auto g) {
-                    add_terms(g, b.transposed(), da, gradient.second);
-                });
+                for_each_product<Device>(left(sums), right(second), dy,
+                                         [&](auto da, auto b, auto g) {
+                                             add_terms(g, b.transposed(), da, gradient.second);
+                                         });
             });
         }
         if (c.needs(1)) {
             const auto gradient = gradient_of(1);
             sum_over_batch(gradient.first, dy, [&](auto sums) {
-                for_each_product(left(first), right(sums), dy, [&](auto a, auto db, auto g) {
-                    add_terms(a.transposed(), g, db, gradient.second);
-                });
+                for_each_product<Device>(left(first), right(sums), dy,
+                                         [&](auto a, auto db, auto g) {
+                                             add_terms(a.transposed(), g, db, gradient.second);
+                                         });
             });
         }
     }
 
-    template <class V>
-    static void add_terms(const MatrixRun<const T>& a, const MatrixRun<const T>& b,
-                          const MatrixRun<V>& sums, [[maybe_unused]] bool blank) {
+    template <template <class> class Run, class V>
+    static void add_terms(const Run<const T>& a, const Run<const T>& b, const Run<V>& sums,
+                          [[maybe_unused]] bool blank) {
         if constexpr (std::same_as<V, T>) {
-            add_products<T, Device>(a, b, sums, {true, blank});
+            add_products<T>(a, b, sums, {true, blank});
         } else {
             const OwnMatrix<T> term(sums.first.rows, sums.first.cols);
             for (Index i = 0; i < sums.count; ++i) {
@@ -234,7 +254,7 @@ private:
     static void sum_over_batch(ArrayView<T> gradient, const Matrices<const T>& dy, Add add) {
         if constexpr (std::same_as<T, float> && !IsCuda<Device>) {
             constexpr Index most_added_plainly = 256;
-            if (dy.batch.shape.elements() >
+            if (dy.places.shape.elements() >
                 most_added_plainly * batch_of(gradient.shape(), 2).elements()) {
                 const Layout layout = dense_layout(gradient.shape());
                 const OwnMatrix<double> sums(1, layout.size);

@@ -62,7 +62,7 @@ private:
 /// h[t] = a[t]·h[t - 1] + b[t], where a and b broadcast. Its adjoints follow the same recurrence
 /// from the other end: u[t] = a[t + 1]·u[t + 1] + g[t]. Then b gets u, and a[t] gets u[t]·h[t - 1].
 template <class T, class Device>
-class LinearScan final : public BuiltInOp<T, Device> {
+class LinearScan final : public RuledOnGpu<T, Device> {
 public:
     /// In a scan that is `chained`, as that of the adjoints is, zero wins.
     explicit LinearScan(Index axis, bool chained = false) : axis_(axis), chained_(chained) {}
@@ -88,6 +88,11 @@ public:
         const ArrayView<T> h = c.output();
         const T* const a = spread_input(c, 0, h.shape());
         const T* const b = spread_input(c, 1, h.shape());
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::linear_scan(a, b, {h.shape(), resolve_axis("", axis_, h.rank())},
+                                       chained_, h.data());
+            return;
+        }
         scan(h.shape(), false, [&](Index at, Index before, double state) {
             const double factor = before < 0 ? 0 : a[at];
             state = (chained_ ? chained(factor, state) : factor * state) + b[at];
@@ -96,7 +101,7 @@ public:
         });
     }
 
-    void backward(const Backward<T, Device>& c) const override {
+    void backward_on_cpu(const Backward<T>& c) const override {
         const ArrayView<const T> h = c.output();
         const T* const a = spread_input(c, 0, h.shape());
         const T* const g = c.output_grad().data();
@@ -162,7 +167,7 @@ private:
     bool chained_;
 };
 
-using Scans = List<ArrayOp<Cumsum>, ArrayOp<LinearScan, Takes::reals_on_cpu>>;
+using Scans = List<ArrayOp<Cumsum>, ArrayOp<LinearScan>>;
 
 }}  // namespace xg::detail::XGRAD_ISA
 
@@ -183,8 +188,8 @@ auto cumsum(A&& x, detail::Integer axis) {
 template <class A, class B>
     requires detail::Arguments<A, B>
 auto linear_scan(A&& a, B&& b, detail::Integer axis) {
-    return detail::cpu_op<detail::LinearScan>(detail::Index{axis})(std::forward<A>(a),
-                                                                   std::forward<B>(b));
+    return detail::real_op<detail::LinearScan>(detail::Index{axis})(std::forward<A>(a),
+                                                                    std::forward<B>(b));
 }
 
 /// The running products along an axis. Its gradient is right where factors are 0.

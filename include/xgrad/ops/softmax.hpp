@@ -13,11 +13,8 @@ auto softmax(A&& x, detail::Integer axis) {
     static_assert(detail::Floating<typename C::T>,
                   "Indices have no arithmetic: convert with xg::cast<T>(x)");
     auto logits = detail::eager(std::forward<A>(x));
-    if constexpr (detail::IsCpu<typename C::Device>) {
-        if (detail::resolve_axis("softmax", axis, logits.rank()) + 1 == logits.rank()) {
-            return xg::apply(detail::make_pooled<detail::Softmax<typename C::T, Cpu>>(),
-                             std::move(logits));
-        }
+    if (detail::resolve_axis("softmax", axis, logits.rank()) + 1 == logits.rank()) {
+        return detail::real_op<detail::Softmax>()(std::move(logits));
     }
     const detail::Over over = detail::over_of("softmax", logits, detail::Axes{axis}, keep_dims);
     const auto shift = detail::exp_shift(logits, over);

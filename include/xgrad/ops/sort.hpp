@@ -32,7 +32,12 @@ public:
     }
 
     const Shape& shape() const { return shape_; }
-    const AxisSplit& split() const { return split_; }
+
+    template <class T>
+    void on_gpu(const T* x, Index* positions) const {
+        single_ ? cuda::Order<T>::first(x, split_, descends_, positions)
+                : cuda::Order<T>::sort(x, split_, descends_, count_, positions);
+    }
 
     template <class T>
     void operator()(const T* x, Index* positions) const {
@@ -89,9 +94,7 @@ Tensor<Index, Device> ranked(std::string_view op, const Tensor<T, Device>& x,
     ArrayRef positions = allocate<Index, Device>(op, ranking.shape());
     const ArrayRef values = contiguous<T, Device>(Access::array(x));
     if constexpr (IsCuda<Device>) {
-        op == "argmax"
-            ? cuda::Data<T>::argmax(values->data<T>(), ranking.split(), positions->data<Index>())
-            : refuse_on_cuda(op);
+        ranking.on_gpu(values->data<const T>(), positions->data<Index>());
     } else {
         ranking(values->data<const T>(), positions->data<Index>());
     }

@@ -40,10 +40,17 @@ private:
         const bool extracts = from.rank() > to.rank();
         const Shape& matrices = extracts ? from.shape() : to.shape();
         const Index length = extracts ? to.shape(-1) : from.shape(-1);
-        const Index step = matrices[-1] + 1;
-        const Index count = length > 0 ? size_of(batch_of(matrices, 2)) : 0;
-        for (Index i = 0; i < count; ++i) {
-            const Index corner = i * matrices[-2] * matrices[-1];
+        const Layout diagonals{{length > 0 ? size_of(batch_of(matrices, 2)) : 0, length},
+                               {matrices[-2] * matrices[-1], matrices[-1] + 1},
+                               extracts ? std::ssize(to) : std::ssize(from)};
+        if constexpr (IsCuda<Device>) {
+            const Layout dense = dense_layout(diagonals.shape);
+            cuda::Memory<T>::move(from.data(), extracts ? diagonals : dense, to.data(),
+                                  extracts ? dense : diagonals, true);
+            return;
+        }
+        for (Index i = 0, step = diagonals.strides[1]; i < diagonals.shape[0]; ++i) {
+            const Index corner = i * diagonals.strides[0];
             extracts
                 ? add_rows<T>({from.data() + corner, step}, {to.data() + i * length, 1}, length, 1)
                 : add_rows<T>({from.data() + i * length, 1}, {to.data() + corner, step}, length, 1);
@@ -77,6 +84,11 @@ private:
     void add(ArrayView<const T> from, ArrayView<T> to) const {
         const Index cols = from.shape(-1);
         const Index rows = from.shape(-2);
+        if constexpr (IsCuda<Device>) {
+            cuda::Math<T>::add_tril(from.data(), std::ssize(from), rows, cols, diagonal_,
+                                    to.data());
+            return;
+        }
         for (Index row = 0; row * cols < std::ssize(from); ++row) {
             add_rows<T>({from.data() + row * cols, 0}, {to.data() + row * cols, 0}, 1,
                         std::min(row % rows + 1 + std::min(diagonal_, cols), cols));
@@ -86,6 +98,6 @@ private:
     Index diagonal_;
 };
 
-using TriangleOps = List<ArrayOp<Diag, Takes::reals_on_cpu>, ArrayOp<Tril, Takes::reals_on_cpu>>;
+using TriangleOps = List<ArrayOp<Diag>, ArrayOp<Tril>>;
 
 }}  // namespace xg::detail::XGRAD_ISA

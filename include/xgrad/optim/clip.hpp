@@ -26,6 +26,50 @@ double wide_norm(const Tensor<T, Device>& x) {
                                : static_cast<double>(xg::norm(x / largest).item()) * largest;
 }
 
+template <class T, class Device>
+double gradient_norm(const Parameters<T, Device>& parameters) {
+    if constexpr (IsCuda<Device>) {
+        PoolVector<cuda::Stretch<T>> all;
+        for_each_trained(parameters, [&](std::size_t /*position*/, Leaf& leaf) {
+            all.push_back({leaf.gradient.array->data<const T>(), nullptr, leaf.value->size()});
+        });
+        // One read serves, unless the squares overflow a double.
+        if (const double squares = cuda::Many<T>::sum_of_squares(all); !std::isinf(squares)) {
+            return std::sqrt(squares);
+        }
+    }
+    double total = 0;
+    for_each_trained(parameters, [&](std::size_t position, Leaf& leaf) {
+        if (leaf.sparse) {
+            const std::span<T> rows = sparse_gradient<T>(leaf);
+            total = std::hypot(total, wide_norm(borrow(rows.data(), {rows.size()})));
+        } else {
+            total = std::hypot(total, wide_norm(parameters[position].grad()));
+        }
+    });
+    return total;
+}
+
+template <class T, class Device>
+void scale_gradients(const Parameters<T, Device>& parameters, double scale) {
+    PoolVector<cuda::Stretch<T>> on_gpu;
+    for_each_trained(parameters, [&](std::size_t /*position*/, Leaf& leaf) {
+        const std::span<T> gradient =
+            leaf.sparse ? sparse_gradient<T>(leaf)
+                        : std::span(unshare<T, Device>(leaf.gradient.array), leaf.value->size());
+        if constexpr (IsCuda<Device>) {
+            on_gpu.push_back({gradient.data(), gradient.data(), std::ssize(gradient)});
+        } else {
+            update_in_place(
+                std::ssize(gradient), [scale](auto g, auto& scaled) { scaled = scale * g; },
+                gradient.data(), gradient.data());
+        }
+    });
+    if constexpr (IsCuda<Device>) {
+        cuda::Many<T>::move(on_gpu, static_cast<T>(scale));
+    }
+}
+
 }}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg::optim { inline namespace XGRAD_ISA {
@@ -37,31 +81,10 @@ double clip_grad_norm(const Parameters<T, Device>& parameters, double max_norm) 
     if (!(max_norm >= 0)) {
         detail::fail<NumericError>({"clip_grad_norm: max_norm must be 0 or more, got ", max_norm});
     }
-    double total = 0;
-    detail::for_each_trained(parameters, [&](std::size_t position, detail::Leaf& leaf) {
-        if (leaf.sparse) {
-            const std::span<T> rows = detail::sparse_gradient<T>(leaf);
-            total = std::hypot(total, detail::wide_norm(borrow(rows.data(), {rows.size()})));
-        } else {
-            total = std::hypot(total, detail::wide_norm(parameters[position].grad()));
-        }
-    });
+    const double total = detail::gradient_norm(parameters);
     const double scale = max_norm / (total + 1e-6);
     if (std::isfinite(total) && scale < 1) {
-        detail::for_each_trained(parameters, [&](std::size_t /*position*/, detail::Leaf& leaf) {
-            const std::span<T> gradient =
-                leaf.sparse ? detail::sparse_gradient<T>(leaf)
-                            : std::span(detail::unshare<T, Device>(leaf.gradient.array),
-                                        leaf.value->size());
-            if constexpr (detail::IsCuda<Device>) {
-                detail::cuda::Math<T>::divide(gradient.data(), std::ssize(gradient),
-                                              static_cast<T>(1 / scale));
-                return;
-            }
-            detail::update_in_place(
-                std::ssize(gradient), [scale](auto g, auto& scaled) { scaled = scale * g; },
-                gradient.data(), gradient.data());
-        });
+        detail::scale_gradients(parameters, scale);
     }
     return total;
 }

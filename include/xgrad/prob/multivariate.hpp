@@ -39,8 +39,9 @@ auto multi_normal_cholesky_lpdf(const Y& y, const M& mu, const L& l) {
     const Index k = factor.shape(-1);
     require_vectors("multi_normal_cholesky_lpdf", "y", y.shape(), k);
     // An invalid factor must reach the result as a NaN, and not the solver as an error.
-    const auto solvable =
-        xg::where(xg::isfinite(factor) && (factor > 0 || !eye<typename C::T>(k)), factor, 1);
+    const auto solvable = xg::where(
+        xg::isfinite(factor) && (factor > 0 || !eye<typename C::T, typename C::Device>(k)), factor,
+        1);
     const auto offsets = xg::expand_dims(eager<C>(y) - of<ops::Finite>(as_term<C>(mu)), -1);
     const auto z = xg::squeeze(xg::solve_triangular(solvable, offsets), -1);
     const auto volume = xg::sum(log_of(xg::diag(factor)) + log_root_of_tau, -1) +
@@ -74,7 +75,7 @@ auto lkj_corr_cholesky_lpdf(const L& l, const E& eta) {
     const Index k = factor.shape(-1);
     const auto strength = xg::expand_dims(of<ops::Positive>(eager<C>(eta)), -1);
     const auto diagonal = xg::diag(factor);
-    const auto row = arange<typename C::T>(k);
+    const auto row = arange<typename C::T, typename C::Device>(k);
     const auto powers = xg::where(row > 0, (k - 3 - row + 2 * strength) * xg::log(diagonal), 0);
     const auto inside = of<ops::OnNonNegative>(of<ops::OnPositive>(powers, diagonal),
                                                slack_of_unit(xg::sum(xg::square(factor), -1)));

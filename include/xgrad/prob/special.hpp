@@ -13,6 +13,7 @@ namespace xg::detail::ops { inline namespace XGRAD_ISA {
 struct Ndtri : FromLibrary<Ndtri> {
     static constexpr std::string_view name = "ndtri";
     static constexpr int cost = 200;
+    static constexpr std::string_view source = "normcdfinv($0)";
     template <class T>
     static T plain(T p) {
         const double y = p > 0 && p < 1 ? boost::math::erfc_inv(2.0 * p, incomplete::Quiet())

@@ -111,6 +111,7 @@ template <detail::ArrayLike U>
 auto cholesky_corr(const U& u) {
     using namespace detail;
     using T = typename Common<U>::T;
+    using Device = typename Common<U>::Device;
     const auto x = eager(u);
     require_vectors("cholesky_corr", "u", x.shape());
     const Index count = x.shape(-1);
@@ -120,7 +121,7 @@ auto cholesky_corr(const U& u) {
         fail<ShapeError>(
             {"cholesky_corr: u must be [..., k*(k - 1)/2] for some k, got ", x.shape()});
     }
-    const auto places = generate<Index, Cpu>("cholesky_corr", {k, k}, [&](Index at) {
+    const auto places = generate<Index, Device>("cholesky_corr", {k, k}, [&](Index at) {
         return at % k < at / k ? at / k * (at / k - 1) / 2 + at % k : count;
     });
     const auto below = [&](const auto& terms) {
@@ -129,7 +130,7 @@ auto cholesky_corr(const U& u) {
     // Each takes 1 - tanh² of what is left of its row's squared length.
     const auto taken = below(of<ops::LogLogistic>(2 * x) + 2 * std::numbers::ln2);
     const auto left = (xg::slice(sums_before(taken), -1, none, -1) / 2).eval();
-    return constrained((below(xg::tanh(x)) + eye<T>(k)) * xg::exp(left),
+    return constrained((below(xg::tanh(x)) + eye<T, Device>(k)) * xg::exp(left),
                        taken + xg::tril(left, -1));
 }
 

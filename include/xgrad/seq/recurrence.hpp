@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/backend/cpu/recurrence.hpp>
+#include <xgrad/backend/cuda/layers.hpp>
 #include <xgrad/seq/ragged.hpp>
 #include <xgrad/seq/recurrent_steps.hpp>
 #include <xgrad/seq/segments.hpp>
@@ -28,11 +29,7 @@ inline std::optional<CellKind> cell_named(std::string_view op) {
 template <class T, class Device>
 class Recurrence final : public BuiltInOp<T, Device> {
 public:
-    explicit Recurrence(const RecurrenceForm& form) : form_(form) {
-        if (IsCuda<Device> && form.kind == CellKind::lstm) {
-            refuse_on_cuda("lstm");
-        }
-    }
+    explicit Recurrence(const RecurrenceForm& form) : form_(form) {}
 
     std::string name() const override {
         return std::string(cell_names.at(static_cast<std::size_t>(form_.kind)));
@@ -127,7 +124,7 @@ public:
     }
 
 private:
-    using Pass = std::conditional_t<IsCuda<Device>, cuda::Gru<T>, RecurrentPass<T>>;
+    using Pass = std::conditional_t<IsCuda<Device>, cuda::Recurrent<T>, RecurrentPass<T>>;
 
     bool has_bh() const { return form_.kind != CellKind::gru; }
     std::size_t h0_at() const { return has_bh() ? 5 : 4; }

@@ -1,4 +1,4 @@
-// Which GPU each thread works on, above the two of runtime.cpp.
+// Which GPU each thread works on, and on which stream, above the emulator's two GPUs.
 #include <cuda_runtime_api.h>
 #include <xgrad/backend/cuda/kernels.hpp>
 
@@ -15,13 +15,18 @@ void expect(bool holds, const char* what) {
     }
 }
 
-bool is_refused(int device) {
+template <class F>
+bool is_refused(F f) {
     try {
-        xg::set_cuda_device(device);
+        f();
     } catch (const xg::DeviceError&) {
         return true;
     }
     return false;
+}
+
+bool is_refused(int device) {
+    return is_refused([&] { xg::set_cuda_device(device); });
 }
 
 int current_device() {
@@ -53,4 +58,11 @@ int main(int argc, char** /*argv*/) {
     }).join();
     expect(is_refused(0) && current_device() == 1, "the choice is final");
     expect(!is_refused(1), "it may be repeated");
+
+    cudaStream_t foreign = nullptr;
+    cudaSetDevice(0);
+    cudaStreamCreateWithFlags(&foreign, cudaStreamNonBlocking);
+    for (cudaStream_t stream : {foreign, cudaStreamPerThread}) {
+        expect(is_refused([&] { xg::set_cuda_stream(stream); }), "a stream that cannot serve");
+    }
 }

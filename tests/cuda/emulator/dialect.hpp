@@ -82,5 +82,16 @@ XGRAD_UNARY(log) XGRAD_UNARY(log1p) XGRAD_UNARY(sin) XGRAD_UNARY(cos) XGRAD_UNAR
 XGRAD_UNARY(asin) XGRAD_UNARY(acos) XGRAD_UNARY(atan) XGRAD_UNARY(sinh) XGRAD_UNARY(cosh)
 XGRAD_UNARY(tanh) XGRAD_UNARY(erf) XGRAD_UNARY(erfc) XGRAD_UNARY(lgamma) XGRAD_UNARY(tgamma)
 XGRAD_BINARY(pow) XGRAD_BINARY(atan2) XGRAD_BINARY(hypot) XGRAD_BINARY(fmod)
-// clang-format on
+    // clang-format on
+
+    /// By bisection, on the side where the probability is small.
+    inline double normcdfinv(double p) {
+    const double tail = p < 0.5 ? p : 1 - p;
+    double z = 0;
+    for (double step = 32; step > 1e-18; step /= 2) {
+        z += erfc((z + step) / sqrt(2.0)) / 2 >= tail ? step : 0;
+    }
+    z = tail > 0 ? z : tail == 0 ? __builtin_inf() : __builtin_nan("");
+    return p < 0.5 ? -z : z;
+}
 #endif

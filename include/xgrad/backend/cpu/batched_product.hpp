@@ -200,25 +200,22 @@ void add_tiny_product(const Matrix<const T> a, const Matrix<const T> b, const Ma
 }
 
 /// c[i] += a[i]·b[i].
-template <Floating T, class Device>
+template <Floating T>
 [[gnu::noinline]] void add_products(const MatrixRun<const T>& a, const MatrixRun<const T>& b,
                                     const MatrixRun<T>& c, Summing how) {
-    if constexpr (!IsCuda<Device>) {
-        if (SmallProducts<T>::suit(a, b, c)) {
-            SmallProducts<T>::add(a, b, c, how);
-            return;
-        }
+    if (SmallProducts<T>::suit(a, b, c)) {
+        SmallProducts<T>::add(a, b, c, how);
+        return;
     }
     for (Index i = 0; i < c.count; ++i) {
-        if (!IsCuda<Device> &&
-            c.first.rows * c.first.cols <= 128 / std::max<Index>(a.first.cols, 1)) {
+        if (c.first.rows * c.first.cols <= 128 / std::max<Index>(a.first.cols, 1)) {
             add_tiny_product(a[i], b[i], c[i], how);
             continue;
         }
         if (how.blank) {  // one at a time, while it is in cache
-            fill_on<Device>(c[i].data, c.first.rows * c.first.cols, T{0});
+            fill(c[i].data, c.first.rows * c.first.cols, T{0});
         }
-        (how.chained ? add_chained_product<T, Device> : add_product<T, Device>)(a[i], b[i], c[i]);
+        (how.chained ? add_chained_product<T> : add_product<T>)(a[i], b[i], c[i]);
     }
 }
 

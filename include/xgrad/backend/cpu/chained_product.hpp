@@ -65,13 +65,9 @@ template <class T>
     }
 }
 
-/// c += a·b. On the GPU, zero times infinity stays a NaN.
-template <Floating T, class Device = Cpu>
+/// c += a·b.
+template <Floating T>
 [[gnu::noinline]] void add_chained_product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
-    if constexpr (IsCuda<Device>) {
-        add_product<T, Device>(a, b, c);
-        return;
-    }
     if (32 * c.rows * c.cols < (c.rows + c.cols) * a.cols) {
         const OwnMatrix<T> product(c.rows, c.cols);
         add_product(a, b, product.matrix());

@@ -18,15 +18,8 @@ class ConvolutionKernels {
     static constexpr Index most_block = 10 * Panel<T>::most_cols;
 
 public:
-    struct Sizes {
-        Index images;
-        Index groups;
-        Index in;
-        Index out;
-    };
-
     /// If the products are `chained`, zero wins.
-    ConvolutionKernels(const Sizes& sizes, const WindowAxis& rows, const WindowAxis& cols,
+    ConvolutionKernels(const ConvSizes& sizes, const WindowAxis& rows, const WindowAxis& cols,
                        bool chained)
         : n_(sizes), at_(rows, cols), chained_(chained), places_(depth()) {
         for (Index k = 0; k < depth(); ++k) {
@@ -357,7 +350,7 @@ private:
         return static_cast<T>(sum);
     }
 
-    Sizes n_;
+    ConvSizes n_;
     Windows<T> at_;
     bool chained_;
     PoolVector<Index> places_;  // of each channel's taps

@@ -79,12 +79,8 @@ inline Index float_product_depth(Index rows, Index cols) {
 }
 
 /// c += a·b.
-template <Floating T, class Device = Cpu>
+template <Floating T>
 [[gnu::noinline]] void add_product(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
-    if constexpr (IsCuda<Device>) {
-        cuda::Math<T>::product(a, b, c);
-        return;
-    }
     if (c.rows == 0 || c.cols == 0 || a.cols == 0) {
         return;
     }
@@ -113,6 +109,7 @@ template <Floating T, class Device = Cpu>
     add_short_product(a, b, c);
 }
 
-XGRAD_REALS_COMPILED_ONCE(OPS, add_product)
+XGRAD_COMPILED_ONCE(OPS, add_product<float>)
+XGRAD_COMPILED_ONCE(OPS, add_product<double>)
 
 }}  // namespace xg::detail::XGRAD_ISA

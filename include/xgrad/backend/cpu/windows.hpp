@@ -6,25 +6,7 @@
 #pragma once
 
 #include <xgrad/backend/cpu/fold.hpp>
-
-namespace xg::detail {
-
-/// Window i reads the elements i·stride + tap·dilation - before, some of which may be padding.
-struct WindowAxis {
-    Index size = 1;
-    Index windows = 1;
-    Index taps = 1;
-    Index stride = 1;
-    Index before = 0;
-    Index dilation = 1;
-
-    Index element(Index window, Index tap) const {
-        return window * stride + tap * dilation - before;
-    }
-    bool holds(Index element) const { return element >= 0 && element < size; }
-};
-
-}  // namespace xg::detail
+#include <xgrad/backend/window_axis.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 

@@ -5,6 +5,8 @@
 #include <xgrad/core/device.hpp>
 #include <xgrad/core/layout.hpp>
 
+struct CUstream_st;  // NOLINT(readability-identifier-naming): CUDA's own
+
 namespace xg {
 
 /// Arrays on an NVIDIA GPU, for programs that link xgrad::cuda.
@@ -21,17 +23,30 @@ void set_cuda_device(int device);
 /// The GPU that xgrad uses. Unless one was chosen, it is the thread's current one at first use.
 int cuda_device();
 
+/// The type that CUDA calls `cudaStream_t`.
+using CudaStream = CUstream_st*;
+
+/// Sends all threads' work to a stream of yours, behind what is queued so far; null is the default
+/// stream. Call it while no other thread uses xgrad's GPU, and again before you destroy the stream.
+/// `DeviceError` for a stream of another GPU, or `cudaStreamPerThread`.
+void set_cuda_stream(CudaStream stream);
+
+/// The stream that xgrad's work is queued on.
+CudaStream cuda_stream();
+
 }  // namespace xg
 
 namespace xg::detail::cuda {
 
 void* allocate(std::size_t bytes);
 void release(void* memory) noexcept;
+bool is_on_device(const void* memory);
 
 /// `host` may change as soon as this returns.
 void upload(void* to, const void* host, std::size_t bytes);
 
-/// Also throws the first bad index, label or cast that a kernel has met since the last call.
+/// Also throws the first bad index, label, cast or matrix that a kernel has met since the last
+/// call.
 void download(void* host, const void* from, std::size_t bytes);
 
 /// For float, double and Index.

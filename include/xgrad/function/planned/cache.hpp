@@ -1,6 +1,7 @@
 // The executors that a Graph has been planned into lately.
 #pragma once
 
+#include <xgrad/backend/cuda/recording.hpp>
 #include <xgrad/function/planned/executor.hpp>
 #include <xgrad/graph/node.hpp>
 
@@ -11,6 +12,9 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 /// Threads may share it.
 class Executors {
 public:
+    /// What stands for them on the GPU.
+    cuda::Recurring replays{8};
+
     /// The one for sources of these layouts, with gradients for those that have a node.
     template <class Plan>
     std::shared_ptr<const Executor> find(std::span<const Handle> sources, Plan plan) {

@@ -1,9 +1,8 @@
-// Calling a Graph on Vars: by an Executor, as one node, or step by step where none can serve.
+// Calling a Graph on Vars: as one node, by an Executor or a Replay, or else step by step.
 #pragma once
 
-#include <xgrad/function/graph.hpp>
 #include <xgrad/function/planned/moves.hpp>
-#include <xgrad/graph/checkpoint.hpp>
+#include <xgrad/function/planned/replay.hpp>
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
@@ -66,23 +65,14 @@ private:
     PoolVector<PoolVector<ArrayRef>> saved_;
 };
 
-/// Its inputs are the graph's sources. A sum at its end stays pending, as a statement's does.
+/// A sum at its end stays pending, as a statement's does.
 template <class T>
-class CallNode final : public RerunNode {
+class CallNode final : public GraphNode<T> {
+    using Node::inputs;
+
 public:
     CallNode(std::shared_ptr<const Graph> graph, std::shared_ptr<Call> call)
-        : RerunNode(call->plan->shape), graph_(std::move(graph)), call_(std::move(call)) {}
-
-    std::string name() const override { return "Function"; }
-    Type type() const override { return {Type::rerun, dtype_of<T>}; }
-
-    Handle rebuilt() const override {
-        PoolVector<Handle> sources;
-        for (const Slot& slot : inputs) {
-            sources.push_back({ArrayRef::share(slot.value), NodeRef::share(slot.node)});
-        }
-        return graph_->run(std::move(sources));
-    }
+        : GraphNode<T>(std::move(graph), call->plan->shape), call_(std::move(call)) {}
 
     void complete() override {
         completion_.run(*this, [&] {
@@ -106,7 +96,7 @@ public:
             for (std::size_t i = 0; i < inputs.size(); ++i) {
                 if (plan.reached[i]) {
                     sinks.push_back({});
-                    sinks.back() = sink(sweep, i, discarded);
+                    sinks.back() = any_sink(sweep, i, discarded);
                     blank.data()[i] = sinks.back().unset;
                     plan.bind(table.data(), Executor::gradient_of(i), sinks.back().data);
                 }
@@ -120,18 +110,15 @@ public:
                 Executor::run(plan.backward, space);
             }
         } catch (...) {
-            for (const Target<T>& target : sinks) {  // no gradient may be left holding garbage
-                fill(target.data, target.unset ? target.layout->size : 0, T{0});
-            }
+            clear_unset<T, Cpu>(sinks);
             throw;
         }
         sweep.settle<T, Cpu>(gradient);
     }
 
     void free() override {
-        graph_ = nullptr;
         call_ = nullptr;
-        Node::free();
+        GraphNode<T>::free();
     }
 
 private:
@@ -142,17 +129,15 @@ private:
         return call_->bind(table, scratch);
     }
 
-    Target<T> sink(Sweep& sweep, std::size_t i, PoolVector<ArrayRef>& discarded) const {
-        const Array& value = *inputs[i].value;
+    Target<T> any_sink(Sweep& sweep, std::size_t i, PoolVector<ArrayRef>& discarded) const {
         if (sweep.needs(i)) {
-            return sweep.exclusive_sink<T, Cpu>(
-                i, [](const Layout& /*strided*/) { return false; }, value.size());
+            return this->template sink<Cpu>(sweep, i);
         }
+        const Array& value = *inputs[i].value;
         const ArrayRef& array = discarded.emplace_back(allocate<T, Cpu>("backward", value.shape()));
         return {array->data<T>(), &array->layout, true};
     }
 
-    std::shared_ptr<const Graph> graph_;
     std::shared_ptr<Call> call_;
     Completion completion_;
 };
@@ -168,15 +153,9 @@ inline bool needs_steps(const Graph& graph, std::span<const Handle> sources) {
            std::ranges::any_of(sources, looks_inside);
 }
 
-/// The graph's result. An executor is planned when sources of these layouts first come.
-template <class T, class Device>
-Handle call_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle> sources) {
-    for (Handle& source : sources) {
-        source.node = modes().recording ? std::move(source.node) : NodeRef();
-    }
-    if (IsCuda<Device> || needs_steps(*graph, sources)) {
-        return graph->run(std::move(sources));
-    }
+/// An executor is planned when sources of these layouts first come.
+template <class T>
+Handle execute_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle> sources) {
     const std::shared_ptr<const Executor> plan =
         graph->executors->find(sources, [&] { return plan_graph<T>(*graph, sources); });
     auto call = make_pooled<Call>(plan, allocate<T, Cpu>("Function", plan->shape));
@@ -194,14 +173,27 @@ Handle call_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle> 
     }
     Handle result{call->result};
     if (plan->has_gradient()) {
-        result.node = upcast(Node::make<CallNode<T>>(sources.size(), graph, std::move(call)));
-        for (std::size_t i = 0; i < sources.size(); ++i) {
-            result.node->inputs[i].value = sources[i].value.leak();
-            result.node->set_input(i, plan->reached[i] ? sources[i].node.leak() : nullptr);
-        }
-        result.node->pending.store(defers, std::memory_order_relaxed);
+        auto node = Node::make<CallNode<T>>(sources.size(), graph, std::move(call));
+        node->take(sources, [&](std::size_t i) { return plan->reached[i]; });
+        node->pending.store(defers, std::memory_order_relaxed);
+        result.node = upcast(std::move(node));
     }
     return result;
+}
+
+template <class T, class Device>
+Handle call_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle> sources) {
+    for (Handle& source : sources) {
+        source.node = modes().recording ? std::move(source.node) : NodeRef();
+    }
+    if (needs_steps(*graph, sources)) {
+        return graph->run(std::move(sources));
+    }
+    if constexpr (IsCuda<Device>) {
+        return replay_graph<T, Device>(graph, std::move(sources));
+    } else {
+        return execute_graph<T>(graph, std::move(sources));
+    }
 }
 
 }}  // namespace xg::detail::XGRAD_ISA
