@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 
-file(STRINGS include/xgrad/core/config.hpp xgrad_version_line REGEX "define XGRAD_VERSION")
+file(STRINGS include/xgrad/core/version.hpp xgrad_version_line REGEX "define XGRAD_VERSION")
 string(REGEX MATCH "[0-9.]+" xgrad_version "${xgrad_version_line}")
 project(xgrad VERSION ${xgrad_version} LANGUAGES CXX
         DESCRIPTION "Fused automatic differentiation for C++20")

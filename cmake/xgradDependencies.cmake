@@ -55,6 +55,13 @@ target_include_directories(xgrad::dependencies INTERFACE ${xgrad_include_dirs})
 find_package(Threads REQUIRED)
 target_link_libraries(xgrad::dependencies INTERFACE BLAS::BLAS Threads::Threads ${CMAKE_DL_LIBS})
 
+# Objects have more sections than the plain format takes, and g++ does not align the stack for AVX.
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(xgrad::dependencies INTERFACE
+                           "$<$<COMPILE_LANGUAGE:CXX>:-Wa,-mbig-obj;-Wa,-muse-unaligned-vector-move>")
+    target_compile_definitions(xgrad::dependencies INTERFACE XGRAD_UNALIGNED_MOVES)
+endif()
+
 # OpenBLAS includes LAPACK; with other libraries, the matrix ops and least_squares need one.
 if(NOT BLAS_LIBRARIES MATCHES "openblas" AND NOT TARGET LAPACK::LAPACK)
     find_package(LAPACK QUIET)

@@ -21,7 +21,7 @@ if(XGRAD_SANITIZE)
 endif()
 
 # Every file pays some seconds for the headers, so groups compile as one.
-xgrad_program(xgrad_tests support/allocator.cpp)
+xgrad_program(xgrad_tests support/allocator.cpp support/system.cpp)
 xgrad_unity(xgrad_tests)
 set(XGRAD_TEST_FLAGS "" CACHE STRING "Further flags for the unit tests, with g++")
 mark_as_advanced(XGRAD_TEST_FLAGS)
@@ -47,7 +47,10 @@ else()
                robust/long_sums)
     test_group(sequences backend/cpu/threads nn/recurrent seq/functions seq/gru seq/ragged)
 endif()
-test_group(engine backend/cpu/blas backend/cpu/driver backend/cpu/loop_order
+if(NOT WIN32)  # it stands between the library and BLAS, by the dynamic linker
+    test_group(engine backend/cpu/blas)
+endif()
+test_group(engine backend/cpu/driver backend/cpu/loop_order
            expr/statement graph/apply graph/backward
            graph/checkpoint ops/loops)
 test_group(core math/functions core/memory core/tensor robust/huge scalar/sparse scalar/tape)
@@ -110,7 +113,7 @@ xgrad_header_only_program(host_threads robust/host_threads.cpp)
 set_source_files_properties(robust/host_threads.cpp PROPERTIES COMPILE_OPTIONS "-O0;-fno-openmp")
 add_test(NAME "a host's threads share graphs, without OpenMP" COMMAND host_threads)
 set_tests_properties("a host's threads share graphs, without OpenMP" PROPERTIES
-                     ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+                     ENVIRONMENT OPENBLAS_NUM_THREADS=1 LABELS threads)
 if(XGRAD_SANITIZE)
     target_compile_options(host_threads PRIVATE -fsanitize=thread)
     target_link_options(host_threads PRIVATE -fsanitize=thread)

@@ -2,8 +2,7 @@
 #include "own_ops.hpp"
 #include "support/allocator.hpp"
 #include "support/expect.hpp"
-
-#include <thread>
+#include "support/system.hpp"
 
 using namespace test;
 
@@ -255,9 +254,9 @@ TEST_CASE("threads may copy a compiled function, or share one") {
     const auto c = xg::compile(rosenbrock, vec({0, 0}));
     std::array<int, 4> wrong{};
     {
-        std::vector<std::jthread> threads;
+        Workers threads;
         for (int i = 0; i < 4; ++i) {
-            threads.emplace_back([&, i, own = c] {
+            threads.start([&, i, own = c] {
                 for (int round = 0; round < 500; ++round) {
                     const Values got = by_spans(i < 2 ? own : c, vec({0, 1.0 * i}));
                     wrong[i] += got == Values{100.0 * i * i + 1, -2, 200.0 * i} ? 0 : 1;

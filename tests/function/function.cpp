@@ -1,9 +1,9 @@
 // What a Function can do.
 #include "support/expect.hpp"
 #include "support/files.hpp"
+#include "support/system.hpp"
 
 #include <sstream>
-#include <thread>
 
 using namespace test;
 
@@ -101,9 +101,9 @@ TEST_CASE("threads share a Function") {
     const auto f = small_function();
     std::array<double, 4> sums{};
     {
-        std::vector<std::jthread> threads;
+        Workers threads;
         for (double& sum : sums) {
-            threads.emplace_back([&] {
+            threads.start([&] {
                 for (int i = 0; i < 200; ++i) {
                     const auto y = f(xg::ones<double>({3, 2}), xg::Indices({3}, {0, 1, 0}));
                     sum += std::get<0>(xg::grad(xg::sum(y), f.parameters()["w"]))(0);

@@ -26,11 +26,13 @@ struct FalseExp : Cube {
 TEST_CASE("own ops come back from a callback or a plug-in, and outlive the Registry") {
     const bool plugin = GENERATE(false, true);
     const xg::Var<float> x(xg::full<float>({37}, 2));
+    const Folder folder;
     xg::Var<float> y;
     {
         xg::Registry<float> ops;
         if (plugin) {
-            ops.load_plugin(TEST_PLUGIN);
+            std::filesystem::copy(TEST_PLUGIN, folder / "plüg.in");
+            ops.load_plugin(folder / "plüg.in");
         } else {
             ops.add("scale", [](const xg::State& state) { return std::make_shared<Scale>(state); });
             ops.add<Cube>();
@@ -58,6 +60,7 @@ TEST_CASE("a missing op, a taken name and an unfit plug-in are errors") {
     CHECK_ERROR(FormatError, "ABI is \"xgrad 0.0.0\"", ops.load_plugin(FOREIGN_PLUGIN));
     CHECK_ERROR(FormatError, "cannot be loaded", ops.load_plugin(reference_file("bool.npy")));
     CHECK_ERROR(FormatError, "cannot be loaded", ops.load_plugin("libm.so.6"));
+    CHECK_ERROR(FormatError, "cannot be loaded", ops.load_plugin("kernel32.dll"));
 }
 
 TEST_CASE("an own op is never mistaken for a built-in of its name") {

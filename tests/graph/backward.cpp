@@ -1,5 +1,6 @@
 // Vars, and the ways to ask for their gradients.
 #include "support/expect.hpp"
+#include "support/system.hpp"
 
 #include <cmath>
 #include <thread>
@@ -183,10 +184,9 @@ TEST_CASE("threads share parameters through grad") {
     const Var shared = w * w;
     std::array<double, 4> sums{};
     {
-        std::vector<std::jthread> threads;
-        threads.reserve(sums.size());
+        Workers threads;
         for (std::size_t t = 0; t < sums.size(); ++t) {
-            threads.emplace_back([&, t] {
+            threads.start([&, t] {
                 for (int i = 0; i < 5000; ++i) {
                     sums[t] += std::get<0>(xg::grad(xg::sum(shared * t + w), w))(1);
                 }

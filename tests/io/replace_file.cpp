@@ -2,13 +2,17 @@
 #include "support/expect.hpp"
 #include "support/files.hpp"
 
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#endif
 
 using namespace test;
+
+#ifndef _WIN32
 
 namespace {
 
@@ -44,7 +48,7 @@ TEST_CASE("a full disk or a killed process leaves the old file whole") {
     CHECK_VALUES(xg::load_npy<double>(path), {1, 2});
 }
 
-TEST_CASE("a save keeps a file's mode, writes through a link, and refuses a folder") {
+TEST_CASE("a save keeps a file's mode, and writes through a link") {
     namespace fs = std::filesystem;
     const Folder folder;
     xg::save_npy(folder / "x.npy", vec({1}));
@@ -55,6 +59,26 @@ TEST_CASE("a save keeps a file's mode, writes through a link, and refuses a fold
     CHECK(fs::is_symlink(folder / "link"));
     CHECK(fs::status(folder / "x.npy").permissions() == mode);
     CHECK_VALUES(xg::load_npy<double>(folder / "x.npy"), {2});
+}
+
+#endif
+
+TEST_CASE("a save leaves an open reader its file, and errors name the path") {
+    const Folder folder;
+    const Path path = folder / "wëights.safetensors";
+    const xg::Parameters<float> params{leaf<float>({1})};
+    xg::save(path, params);
+    {
+        const xg::Safetensors reader(path);
+        params[0].set_value(2);
+        xg::save(path, params);
+        CHECK_VALUES(reader.get<float>("0"), {1});
+        CHECK_VALUES(xg::Safetensors(path).get<float>("0"), {2});
+    }
+    CHECK(folder.file_count() == 1);
+    CHECK_ERROR(FormatError, "試験.npy: cannot be opened",
+                xg::load_npy<float>(folder / "試験.npy"));
+    CHECK_ERROR(FormatError, "not a regular file", xg::load_npy<float>(folder / "."));
     CHECK_ERROR(FormatError, "not a regular file", xg::save_npy(folder / ".", vec({1})));
     CHECK_ERROR(FormatError, "absent/x.npy: cannot be written",
                 xg::save_npy(folder / "absent/x.npy", vec({1})));

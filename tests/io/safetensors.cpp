@@ -1,4 +1,5 @@
 // safetensors files, against those that PyTorch wrote and read.
+#include "support/allocator.hpp"
 #include "support/expect.hpp"
 #include "support/files.hpp"
 
@@ -113,4 +114,21 @@ TEST_CASE("safetensors: a type that is not read fails only when it is asked for"
     }
     CHECK_ERROR(FormatError, "overlap",
                 xg::Safetensors(bytes(with_header_edit(whole, "[0,3]", "[0,4]"))));
+}
+
+TEST_CASE("safetensors: a header takes memory in proportion to it") {
+    std::string zeros;
+    std::string keys;
+    for (int i = 0; i < 100'000; ++i) {
+        zeros += "0,";
+        keys += '"' + std::to_string(i) + R"(":"",)";
+    }
+    for (const std::string& header :
+         {R"({"w":{"dtype":"F32","shape":[0],"data_offsets":[0,0],"x":[)" + zeros + "0]}}",
+          R"({"__metadata__":{)" + keys + R"("":""}})"}) {
+        const std::string file = safetensors_of(header);
+        const std::size_t before = allocated_bytes();
+        const xg::Safetensors opened(bytes(file));
+        CHECK(allocated_bytes() - before < 13 * file.size());  // even what it has freed again
+    }
 }

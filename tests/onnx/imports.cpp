@@ -1,7 +1,6 @@
 // Loading and running ONNX models: PyTorch's exports, published ones, and faulty ones.
 #include "models.hpp"
-
-#include <thread>
+#include "support/system.hpp"
 
 using namespace test;
 
@@ -113,9 +112,9 @@ TEST_CASE("a Model has higher derivatives, is traced, and serves threads") {
     CHECK(xg::allclose(xg::Function<double>::load(traced.to_bytes())(x), y, 1e-12));
     std::array<xg::Tensor<double>, 3> results;
     {
-        std::vector<std::jthread> threads;
+        Workers threads;
         for (xg::Tensor<double>& result : results) {
-            threads.emplace_back([&] { result = f(xg::constant(x)).value(); });
+            threads.start([&] { result = f(xg::constant(x)).value(); });
         }
     }
     CHECK(

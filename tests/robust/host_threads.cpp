@@ -1,9 +1,10 @@
 // Host threads that build and differentiate graphs at once, sharing all that they may share. It is
 // meant for ThreadSanitizer, and so has no Catch2 and no OpenMP, whose locks that cannot see.
+#include "../support/system.hpp"
+
 #include <xgrad/xgrad.hpp>
 
 #include <barrier>
-#include <thread>
 
 int main() {
     using Var = xg::Var<double>;
@@ -48,9 +49,9 @@ int main() {
         }
     };
     {
-        std::vector<std::jthread> threads;
+        test::Workers threads;
         for (int thread = 0; thread < count; ++thread) {
-            threads.emplace_back(work, thread);
+            threads.start(work, thread);
         }
     }
     return right == count * rounds ? 0 : 1;

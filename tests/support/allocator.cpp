@@ -11,21 +11,38 @@ std::atomic<std::size_t> calls{0};
 std::atomic<bool> scarce{false};
 std::atomic<std::ptrdiff_t> left{0};
 std::atomic<std::size_t> largest{SIZE_MAX};
+std::atomic<std::size_t> requested{0};
 
 void* allocate(std::size_t bytes, std::size_t alignment, bool optional) {
     ++calls;
+    requested += bytes;
     void* block = nullptr;
-    if ((scarce && (optional || --left < 0)) || bytes > largest ||
-        posix_memalign(&block, alignment, bytes) != 0) {
-        return optional ? nullptr : throw std::bad_alloc();
+    if (!(scarce && (optional || --left < 0)) && bytes <= largest) {
+#ifdef _WIN32
+        block = _aligned_malloc(bytes, alignment);
+#else
+        block = posix_memalign(&block, alignment, bytes) == 0 ? block : nullptr;
+#endif
     }
-    return block;
+    return block != nullptr || optional ? block : throw std::bad_alloc();
+}
+
+void release(void* block) {
+#ifdef _WIN32
+    _aligned_free(block);
+#else
+    std::free(block);
+#endif
 }
 
 }  // namespace
 
 std::size_t test::allocation_count() {
     return calls;
+}
+
+std::size_t test::allocated_bytes() {
+    return requested;
 }
 
 test::Scarcity::Scarcity(std::ptrdiff_t granted) {
@@ -59,17 +76,17 @@ void* operator new(std::size_t bytes, std::align_val_t alignment,
 }
 
 void operator delete(void* block) noexcept {
-    std::free(block);
+    release(block);
 }
 
 void operator delete(void* block, std::size_t /*bytes*/) noexcept {
-    std::free(block);
+    release(block);
 }
 
 void operator delete(void* block, std::align_val_t /*alignment*/) noexcept {
-    std::free(block);
+    release(block);
 }
 
 void operator delete(void* block, std::size_t /*bytes*/, std::align_val_t /*alignment*/) noexcept {
-    std::free(block);
+    release(block);
 }

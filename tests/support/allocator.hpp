@@ -8,6 +8,9 @@ namespace test {
 /// The calls so far, the pool's among them.
 std::size_t allocation_count();
 
+/// What those calls have asked for together.
+std::size_t allocated_bytes();
+
 /// While this lives, all but the first `granted` allocations fail. So do all of the pool's that
 /// are optional, or its spare blocks would hide most requests.
 class Scarcity {

@@ -1,23 +1,21 @@
 #include "files.hpp"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <iostream>
 #include <iterator>
+#include <random>
 #include <stdexcept>
 
 namespace test {
 
 Folder::Folder() {
-    std::string name = std::filesystem::temp_directory_path() / "xgrad-test-XXXXXX";
-    if (::mkdtemp(name.data()) == nullptr) {
-        throw std::runtime_error("cannot make " + name);
-    }
-    path_ = name;
+    const Path base = std::filesystem::temp_directory_path() / u8"xgrad-tést-試験-";
+    do {
+        path_ = Path(base).concat(std::to_string(std::random_device()()));
+    } while (!create_directory(path_));
 }
 
 Folder::~Folder() {

@@ -11,7 +11,7 @@ namespace test {
 
 using Path = std::filesystem::path;
 
-/// A new, empty folder that is removed with its contents.
+/// A new, empty folder, whose name fits no one code page, and that is removed with its contents.
 class Folder {
 public:
     Folder();

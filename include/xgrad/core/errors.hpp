@@ -6,10 +6,12 @@
 #include <array>
 #include <charconv>
 #include <concepts>
+#include <functional>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace xg {
 
@@ -90,6 +92,17 @@ private:
         piece.append_to(message);
     }
     return message;
+}
+
+/// `a, b, c`, of each item or of its `part`.
+template <class Items, class Part = std::identity>
+[[gnu::cold]] std::string join_all(const Items& items, Part part = {}, const char* between = ", ") {
+    std::string text;
+    const char* before = "";
+    for (const auto& item : items) {
+        text += join({std::exchange(before, between), std::invoke(part, item)});
+    }
+    return text;
 }
 
 template <class E>

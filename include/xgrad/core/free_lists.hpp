@@ -121,7 +121,7 @@ struct Local : Cache<largest_local_block> {
 };
 
 struct Shared : Cache<shared_cap> {
-    std::mutex mutex;
+    platform::Mutex mutex;
     std::atomic<std::ptrdiff_t> peak{0};
     std::size_t system_allocations = 0;
     Local* threads = nullptr;

@@ -10,20 +10,15 @@
 #include <cstdint>
 #include <limits>
 
-// GCC 12 warns of uninitialised values inside its own AVX-512 intrinsics.
 #pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
+XGRAD_IGNORE_UNINITIALIZED
 
-// Without optimisation, GCC makes two intrinsics macros that xsimd 8 does not compile with.
-#ifdef __AVX512BW__
+#ifdef XGRAD_BROKEN_BLENDS
 #include <immintrin.h>
 #endif
 #pragma push_macro("_mm512_mask_blend_epi8")
 #pragma push_macro("_mm512_mask_blend_epi16")
-#if defined(_mm512_mask_blend_epi8) && !defined(__clang__)
+#ifdef XGRAD_BROKEN_BLENDS
 #undef _mm512_mask_blend_epi8
 #undef _mm512_mask_blend_epi16
 #define _mm512_mask_blend_epi8(mask, a, b) _mm512_mask_mov_epi8(a, mask, b)
@@ -240,7 +235,7 @@ Pack<T> shift_bits(Pack<T> a, int count) {
 /// The given lanes of `a` and `b` laid end to end. xsimd 8 has no shuffle of two packs.
 template <std::size_t... lane, Floating T>
 Pack<T> shuffle(Pack<T> a, Pack<T> b) {
-    return xsimd::batch<T>(__builtin_shufflevector(Raw<T>(a.lanes), Raw<T>(b.lanes), lane...));
+    return xsimd::batch<T>(XGRAD_SHUFFLE(Raw<T>(a.lanes), Raw<T>(b.lanes), lane...));
 }
 
 /// Lane i is `f` of lane i of every argument.

@@ -5,12 +5,6 @@
 
 #include <memory>
 
-// Declared here, since <sys/mman.h> would define macros such as MAP_TYPE.
-#if defined(__linux__) && defined(__GLIBC__)
-// NOLINTNEXTLINE(readability-redundant-declaration)
-extern "C" int madvise(void* /*start*/, std::size_t /*bytes*/, int /*advice*/) noexcept;
-#endif
-
 namespace xg {
 
 /// What the pool holds, over all threads.
@@ -86,17 +80,6 @@ inline void stock_up(Shared& shared, Local& local, std::size_t size_class) {
     }
 }
 
-/// Asks for huge pages within a large block, which saves page faults and misses of the TLB.
-inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std::size_t bytes) {
-#if defined(__linux__) && defined(__GLIBC__)
-    constexpr int madv_hugepage = 14;
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    if (std::align(huge_page, huge_page, block, bytes) != nullptr) {
-        madvise(block, bytes / huge_page * huge_page, madv_hugepage);
-    }
-#endif
-}
-
 [[gnu::noinline]] inline void* allocate_shared(std::size_t bytes, std::size_t size_class) {
     if (size_class >= class_bytes.size()) {
         throw std::bad_alloc();
@@ -104,7 +87,7 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
     Shared& shared = process().pool;
     Local& local = this_thread().pool;
     if (!local.enrolled) {
-        thread_local const Enrolment enrolment;
+        platform::hold_with_thread_state<Enrolment>();
     }
     const std::lock_guard lock(shared.mutex);
     void* block = shared.pop(size_class);
@@ -115,7 +98,7 @@ inline void advise_huge_pages([[maybe_unused]] void* block, [[maybe_unused]] std
             block = ::operator new(class_bytes[size_class], alignment);
         }
         ++shared.system_allocations;
-        advise_huge_pages(block, bytes);
+        platform::advise_huge_pages(block, bytes);
         stock_up(shared, local, size_class);
     }
     shared.live.add(bytes);

@@ -10,10 +10,6 @@
 #include <utility>
 #include <vector>
 
-#if __has_include(<sys/single_threaded.h>)
-#include <sys/single_threaded.h>
-#endif
-
 namespace xg::detail {
 
 template <class V>
@@ -124,13 +120,11 @@ private:
     /// Returns the count from before. As with std::shared_ptr, a process that has never started a
     /// thread does without the locked instruction.
     std::int32_t change(std::int32_t by) const {
-#if __has_include(<sys/single_threaded.h>)
-        if (__libc_single_threaded != 0) {
+        if (platform::has_never_had_threads()) {
             const std::int32_t before = owners_.load(std::memory_order_relaxed);
             owners_.store(before + by, std::memory_order_relaxed);
             return before;
         }
-#endif
         return owners_.fetch_add(by, std::memory_order_acq_rel);
     }
 

@@ -4,9 +4,6 @@
 #pragma once
 
 #include <xgrad/core/free_lists.hpp>
-#include <xgrad/core/modules.hpp>
-
-#include <pthread.h>
 
 #include <chrono>
 
@@ -69,9 +66,8 @@ struct Process {
 
 [[XGRAD_PER_MODULE]] inline ThreadState& enter_module();
 
-// Each module has these, and only the first module's are used.
+// Each module has one, and only the first module's is used.
 [[XGRAD_PER_MODULE, gnu::used]] inline constinit Process module_process XGRAD_NOTED{enter_module};
-[[XGRAD_PER_MODULE]] inline constinit thread_local ThreadState module_thread;
 
 /// Where a module has found the thread's state.
 [[XGRAD_PER_MODULE]] inline constinit thread_local ThreadState* found_thread = nullptr;
@@ -79,7 +75,7 @@ struct Process {
 [[XGRAD_PER_MODULE, gnu::cold, gnu::noinline]] inline ThreadState& find_thread() noexcept {
     static constinit std::atomic<Process*> found_process{nullptr};
     if (found_process == nullptr) {
-        found_process = static_cast<Process*>(first_copy(&module_process));
+        found_process = static_cast<Process*>(platform::first_copy(&module_process));
     }
     return *(found_thread = &found_process.load()->enter());
 }
@@ -123,14 +119,15 @@ inline void forget_other_threads() {
 
 inline ThreadState& enter_module() {
     // No other thread may hold the pool's lock at a fork, or the child could never take it.
-    [[maybe_unused]] static const int watching =
-        ::pthread_atfork([] { process().pool.mutex.lock(); }, [] { process().pool.mutex.unlock(); },
-                         [] {
-                             forget_other_threads();
-                             process().pool.mutex.unlock();
-                         });
-    module_thread.process = &module_process;
-    return module_thread;
+    [[maybe_unused]] static const bool watching = platform::at_fork(
+        [] { process().pool.mutex.lock(); }, [] { process().pool.mutex.unlock(); },
+        [] {
+            forget_other_threads();
+            process().pool.mutex.unlock();
+        });
+    auto& thread = platform::thread_state<ThreadState>();
+    thread.process = &module_process;
+    return thread;
 }
 
 }  // namespace xg::detail

@@ -158,7 +158,7 @@ inline Index checked_size(std::string_view op, const Shape& shape) {
             fail<ShapeError>({op, ": extents must not be negative, got ", shape});
         }
         empty = empty || extent == 0;
-        if (__builtin_mul_overflow(size, std::max<Index>(extent, 1), &size) ||
+        if (XGRAD_PRODUCT_OVERFLOWS(size, std::max<Index>(extent, 1), &size) ||
             size > max_elements) {
             fail<ShapeError>({op, ": the size of ", shape, " overflows"});
         }

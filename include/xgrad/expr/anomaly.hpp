@@ -6,13 +6,13 @@
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// The value and the adjoint of each of a program's instructions, at one element.
-struct Replay {
+struct OneElement {
     const Program& program;
     std::vector<double> values;
     std::vector<double> adjoints;
 
     /// Ops on literals are computed at once, so the transformations do this as they are.
-    [[gnu::cold]] Replay(const Program& f, std::span<const Term> operands, double seed)
+    [[gnu::cold]] OneElement(const Program& f, std::span<const Term> operands, double seed)
         : program(f) {
         const std::vector<Term> terms = f.values(operands);
         const std::vector<Term> pulled = f.adjoints(terms, {.number = seed});
@@ -55,13 +55,10 @@ struct Replay {
     }
 
     [[noreturn, gnu::cold]] void report(std::uint32_t at, const char* what) const {
-        std::string arguments;
-        for (const std::uint32_t argument : program.code[at].arguments) {
-            const double value = values[argument];
-            arguments += arguments.empty() ? "" : ", ";
-            arguments +=
-                program.code[at].op->in_double ? join({value}) : join({static_cast<float>(value)});
-        }
+        const std::string arguments = join_all(program.code[at].arguments, [&](std::uint32_t i) {
+            return program.code[at].op->in_double ? join({values[i]})
+                                                  : join({static_cast<float>(values[i])});
+        });
         fail<NumericError>({program.code[at].op->name, ": ", what, ", at (", arguments, ")"});
     }
 };
@@ -101,8 +98,8 @@ template <class T>
                 x[i].number = tiles[i][lane];
             }
             if (found) {
-                const Replay replay(loops.code->program(), x, tiles[n][lane]);
-                adjoint != nullptr ? replay.blame_gradient(needed) : replay.blame_value();
+                const OneElement element(loops.code->program(), x, tiles[n][lane]);
+                adjoint != nullptr ? element.blame_gradient(needed) : element.blame_value();
             }
         }
     }

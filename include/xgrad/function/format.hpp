@@ -78,19 +78,20 @@ public:
 
     FunctionReader(const TensorTable& table, const UserOps<Device>& user_ops)
         : table_(table), user_ops_(user_ops) {
-        if (!table.metadata.contains(function_key)) {
+        if (!table.metadata(function_key)) {
             fail<FormatError>(
                 {"it holds tensors but no function; read them with xg::load or xg::Safetensors"});
         }
-        const Json json = parse_json<Json>(table.metadata.at(function_key), "the function");
-        const Field saved(json, "function");
+        const JsonDocument json =
+            parse_json<Json>(table.metadata(function_key).value_or(""), "the function");
+        const JsonField saved(json, "function");
         saved.require_version(function_format_version);
         if (const Dtype dtype = read_dtype(saved); dtype != graph.dtype) {
             fail<FormatError>({"it holds a function of ", dtype_name(dtype), ", not of ",
                                dtype_name(graph.dtype)});
         }
         const auto nodes = saved["nodes"].items(max_function_steps);
-        for (const Field<Json>& argument : saved["arguments"].items(max_function_arguments)) {
+        for (const JsonField& argument : saved["arguments"].items(max_function_arguments)) {
             read_argument(argument);
         }
         require_arguments(graph.arguments);
@@ -100,7 +101,7 @@ public:
             read_parameter(leaves[i], stored[i]);
         }
         const std::size_t sources = graph.sources();
-        for (const Field<Json>& node : nodes) {
+        for (const JsonField& node : nodes) {
             read_node(node, sources);
         }
         graph.output =
@@ -111,7 +112,7 @@ public:
     }
 
 private:
-    static Dtype read_dtype(const Field<Json>& owner) {
+    static Dtype read_dtype(const JsonField& owner) {
         const std::string name = owner["dtype"].text();
         const Dtype dtype = name == "float32"   ? Dtype::float32
                             : name == "float64" ? Dtype::float64
@@ -120,7 +121,7 @@ private:
         return dtype;
     }
 
-    void read_argument(const Field<Json>& saved) {
+    void read_argument(const JsonField& saved) {
         dtypes_.push_back(read_dtype(saved));
         saved["dtype"].require(dtypes_.back() == graph.dtype || dtypes_.back() == Dtype::int64,
                                "the function's, or int64");
@@ -137,10 +138,10 @@ private:
     }
 
     /// Each parameter's name or, if the file lacks that tensor, that of a later one tied to it.
-    std::vector<std::string> stored_names(const std::vector<Field<Json>>& leaves) const {
+    std::vector<std::string> stored_names(const std::vector<JsonField>& leaves) const {
         std::vector<std::string> names(leaves.size());
         std::transform(leaves.begin(), leaves.end(), names.begin(),
-                       [](const Field<Json>& leaf) { return leaf["name"].text(); });
+                       [](const JsonField& leaf) { return leaf["name"].text(); });
         for (Index i = std::ssize(leaves); i-- > 0;) {
             if (leaves[i].has("same_as")) {
                 std::string& earlier = names[leaves[i]["same_as"].integer(0, i - 1)];
@@ -153,7 +154,7 @@ private:
     }
 
     /// The leaf starts as a broadcast zero, which takes no memory; its value comes last.
-    void read_parameter(const Field<Json>& saved, const std::string& stored) {
+    void read_parameter(const JsonField& saved, const std::string& stored) {
         const std::string name = saved["name"].text();
         if (saved.has("same_as")) {
             parameters.add(name,
@@ -175,10 +176,10 @@ private:
         dtypes_.push_back(graph.dtype);
     }
 
-    void read_node(const Field<Json>& saved, std::size_t sources) {
+    void read_node(const JsonField& saved, std::size_t sources) {
         Step step{saved["op"].text(), read_dtype(saved)};
         std::string signature;
-        for (const Field<Json>& input : saved["inputs"].items(max_function_steps)) {
+        for (const JsonField& input : saved["inputs"].items(max_function_steps)) {
             step.inputs.push_back(static_cast<std::size_t>(input.integer()));
             input.require(step.inputs.back() < dtypes_.size(),
                           "an earlier value: the graph is cyclic, out of order or incomplete");

@@ -8,18 +8,9 @@
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
-template <class Item>
-std::string names_of(const std::vector<Item>& items, std::string Item::* name) {
-    std::string text;
-    for (const Item& item : items) {
-        text += (text.empty() ? "" : ", ") + item.*name;
-    }
-    return text;
-}
-
 inline void require_count(const Graph& graph, std::size_t count) {
     if (count != graph.arguments.size()) {
-        fail<ShapeError>({"Function: takes (", names_of(graph.arguments, &Argument::name),
+        fail<ShapeError>({"Function: takes (", join_all(graph.arguments, &Argument::name),
                           "), got ", count, " arguments"});
     }
 }
@@ -51,8 +42,8 @@ Var<T, Device> Function<T, Device>::operator()(const std::vector<Named>& values)
     }
     if (handles.size() != graph().arguments.size() || handles.size() != values.size()) {
         detail::fail<IndexError>({"Function: takes (",
-                                  detail::names_of(graph().arguments, &Argument::name), "), got (",
-                                  detail::names_of(values, &Named::name_), ")"});
+                                  detail::join_all(graph().arguments, &Argument::name), "), got (",
+                                  detail::join_all(values, &Named::name_), ")"});
     }
     return call(handles);
 }

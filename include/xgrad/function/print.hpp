@@ -7,11 +7,7 @@ namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// `[?, 784]`.
 inline std::string extents_text(const Shape& shape) {
-    std::string text;
-    for (const Index extent : shape) {
-        text += join({text.empty() ? "" : ", ", extent == dynamic ? "?" : join({extent})});
-    }
-    return "[" + text + "]";
+    return "[" + join_all(shape, [](Index n) { return n == dynamic ? "?" : join({n}); }) + "]";
 }
 
 inline std::string text_of(const Type& type) {
@@ -24,10 +20,7 @@ std::string text_of_entry(const V& value) {
         return join({value});
     } else {
         constexpr std::size_t shown = 8;
-        std::string text;
-        for (std::size_t i = 0; i < std::min(value.size(), shown); ++i) {
-            text += join({i > 0 ? ", " : "", value[i]});
-        }
+        const std::string text = join_all(std::span(value).first(std::min(value.size(), shown)));
         return "[" + text + (value.size() > shown ? ", ...]" : "]");
     }
 }
@@ -68,7 +61,7 @@ public:
                 name + "=" +
                 std::visit([](const auto& value) { return text_of_entry(value); }, entry));
         }
-        return step.op + "(" + joined(parts) + ")";
+        return step.op + "(" + join_all(parts) + ")";
     }
 
     std::string summary() const {
@@ -109,20 +102,12 @@ public:
     }
 
 private:
-    static std::string joined(const std::vector<std::string>& parts) {
-        std::string text;
-        for (const std::string& part : parts) {
-            text += (&part == parts.data() ? "" : ", ") + part;
-        }
-        return text;
-    }
-
     std::string declared(std::size_t first, std::size_t count) const {
         std::vector<std::string> parts;
         for (std::size_t value = first; value < first + count; ++value) {
             parts.push_back(names_[value] + ": " + text_of(graph_.types[value]));
         }
-        return joined(parts);
+        return join_all(parts);
     }
 
     /// Graphviz reads both backslashes and HTML entities in a label.

@@ -5,32 +5,23 @@
 #include <xgrad/io/bytes.hpp>
 #include <xgrad/ir/symbol.hpp>
 
-#include <dlfcn.h>
-
 #include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <tuple>
 
 // What a plug-in and its host must agree on. The instruction set is not part of it.
-#if defined(_LIBCPP_VERSION)
-#define XGRAD_STANDARD_LIBRARY "libc++ ABI " XGRAD_QUOTE(_LIBCPP_ABI_VERSION)
-#elif defined(_GLIBCXX_DEBUG)
-#define XGRAD_STANDARD_LIBRARY "debug libstdc++ ABI " XGRAD_QUOTE(_GLIBCXX_USE_CXX11_ABI)
-#else
-#define XGRAD_STANDARD_LIBRARY "libstdc++ ABI " XGRAD_QUOTE(_GLIBCXX_USE_CXX11_ABI)
-#endif
-#define XGRAD_PLUGIN_ABI XGRAD_INTERFACE " with " XGRAD_STANDARD_LIBRARY
+#define XGRAD_PLUGIN_ABI XGRAD_INTERFACE " with " XGRAD_STANDARD_LIBRARY XGRAD_C_LIBRARY
 
 /// Opens the function that registers a shared library's ops: `XGRAD_PLUGIN(registry) { ... }`.
-#define XGRAD_PLUGIN(registry)                                                 \
-    extern "C" [[gnu::visibility("default")]] const char* xgrad_plugin_abi() { \
-        return XGRAD_PLUGIN_ABI;                                               \
-    }                                                                          \
-    extern "C" [[gnu::visibility("default")]] void xgrad_plugin_register(      \
-        ::xg::Registry<float>&(registry))
+#define XGRAD_PLUGIN(registry)                                   \
+    extern "C" [[XGRAD_EXPORT]] const char* xgrad_plugin_abi() { \
+        return XGRAD_PLUGIN_ABI;                                 \
+    }                                                            \
+    extern "C" [[XGRAD_EXPORT]] void xgrad_plugin_register(::xg::Registry<float>&(registry))
 
 namespace xg::detail { inline namespace XGRAD_ISA {
 
@@ -104,24 +95,28 @@ private:
 /// any op, graph or exception that it made.
 inline void* open_plugin(const std::filesystem::path& path) {
     require_no_nul(path);
-    // With a slash in it, the path is not searched for.
-    void* library = ::dlopen((std::filesystem::path(".") / path).c_str(), RTLD_NOW | RTLD_LOCAL);
-    if (library == nullptr) {
+    platform::Handle library;
+    try {
+        library = platform::open_library(path);
+    } catch (const std::runtime_error& error) {
         fail<FormatError>(
-            {path.string(), ": cannot be loaded as a plug-in: ", std::string(::dlerror())});
+            {path_text(path), ": cannot be loaded as a plug-in: ", std::string(error.what())});
     }
-    std::unique_ptr<void, int (*)(void*)> refused(library, ::dlclose);
-    const auto abi = reinterpret_cast<const char* (*)()>(::dlsym(library, "xgrad_plugin_abi"));
+    const auto abi =
+        reinterpret_cast<const char* (*)()>(platform::symbol_of(library, "xgrad_plugin_abi"));
     if (abi == nullptr) {
-        fail<FormatError>({path.string(), ": is no plug-in: it lacks XGRAD_PLUGIN"});
+        fail<FormatError>({path_text(path), ": is no plug-in: it lacks XGRAD_PLUGIN"});
     }
-    void* entry = ::dlsym(library, "xgrad_plugin_register");
+    void* entry = platform::symbol_of(library, "xgrad_plugin_register");
     if (std::string_view(abi()) != XGRAD_PLUGIN_ABI || entry == nullptr) {
-        fail<FormatError>({path.string(), ": the plug-in's ABI is \"", std::string(abi()),
+        fail<FormatError>({path_text(path), ": the plug-in's ABI is \"", std::string(abi()),
                            "\" and this program's is \"" XGRAD_PLUGIN_ABI
                            "\"; rebuild the plug-in"});
     }
-    [[maybe_unused]] const void* kept = refused.release();
+    static std::mutex& mutex = *new std::mutex;
+    static auto& kept = *new std::vector<platform::Handle>;
+    const std::lock_guard lock(mutex);
+    kept.push_back(std::move(library));
     return entry;
 }
 

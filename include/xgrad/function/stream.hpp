@@ -5,10 +5,6 @@
 #include <xgrad/function/function.hpp>
 #include <xgrad/function/planned/executor.hpp>
 
-#ifdef __SSE2__
-#include <xmmintrin.h>
-#endif
-
 namespace xg {
 
 struct StreamOptions {
@@ -31,34 +27,6 @@ struct StreamPlan {
 
 template <class T>
 StreamPlan plan_stream(const Graph& graph, const Parameters<T>& parameters, Index max_frames);
-
-/// While it lives, this thread takes denormal numbers for zeros, which are quick.
-class NoDenormals {
-public:
-    NoDenormals() { set(before_ | flags); }
-    NoDenormals(const NoDenormals&) = delete;
-    NoDenormals& operator=(const NoDenormals&) = delete;
-    ~NoDenormals() { set(before_); }
-
-private:
-#ifdef __SSE2__
-    static constexpr unsigned flags = 0x8040;
-    static void set(unsigned mode) { _mm_setcsr(mode); }
-    unsigned before_ = _mm_getcsr();
-#elif defined(__aarch64__)
-    static constexpr std::uint64_t flags = 1 << 24;
-    static void set(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
-    std::uint64_t before_ = [] {
-        std::uint64_t mode = 0;
-        asm volatile("mrs %0, fpcr" : "=r"(mode));
-        return mode;
-    }();
-#else
-    static constexpr unsigned flags = 0;
-    static void set(unsigned /*mode*/) {}
-    unsigned before_ = 0;
-#endif
-};
 
 }}  // namespace xg::detail::XGRAD_ISA
 
@@ -138,7 +106,7 @@ private:
     void run(const T* in, T* out, Index frames) {
         using detail::Executor;
         const Executor& executor = plan_->executor;
-        const detail::NoDenormals guard;
+        const detail::platform::NoDenormals guard;
         executor.bind(table_.data(), Executor::value_of(0), in);
         executor.bind(table_.data(), Executor::value_of(1), out);
         Executor::run(executor.forward, {table_.data(), nullptr, nullptr, false, frames, clock_});

@@ -58,11 +58,8 @@ public:
     Var<T, Device> operator[](std::string_view name) const {
         const auto found = find(name);
         if (found == end()) {
-            std::string known;
-            for (const Entry& entry : entries_) {
-                known += (known.empty() ? "" : ", ") + entry.name;
-            }
-            detail::fail<IndexError>({"Parameters: there is no '", name, "' among [", known, "]"});
+            detail::fail<IndexError>({"Parameters: there is no '", name, "' among [",
+                                      detail::join_all(entries_, &Entry::name), "]"});
         }
         return found->var;
     }

@@ -3,12 +3,10 @@
 
 #include <xgrad/core/errors.hpp>
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#define XGRAD_PLATFORM_FILES
+#include <xgrad/core/platform.hpp>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -26,56 +24,54 @@ template <class S>
 concept Readable = std::convertible_to<const S&, std::filesystem::path> ||
                    std::convertible_to<const S&, std::span<const std::byte>>;
 
-inline std::string last_system_error() {
-    return std::generic_category().message(errno);
+/// Messages, and the names that files hold, are in UTF-8 whatever the system's own encoding is.
+inline std::string path_text(const std::filesystem::path& path) {
+    const std::u8string text = path.u8string();
+    return {text.begin(), text.end()};
+}
+
+inline std::filesystem::path path_from(std::string_view text) {
+    return std::u8string(text.begin(), text.end());
 }
 
 /// The system would take a path to end at its first NUL, and so use another file.
 inline void require_no_nul(const std::filesystem::path& path) {
-    if (const std::size_t at = path.native().find('\0'); at != std::string::npos) {
-        fail<FormatError>({path.native().substr(0, at), "\\0...: a path cannot contain a NUL"});
+    const std::string text = path_text(path);
+    if (const std::size_t at = text.find('\0'); at != std::string::npos) {
+        fail<FormatError>({text.substr(0, at), "\\0...: a path cannot contain a NUL"});
     }
 }
 
-class Descriptor {
-public:
-    explicit Descriptor(int number = -1) : number_(number) {}
-    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-    Descriptor& operator=(Descriptor&& other) noexcept {
-        std::swap(number_, other.number_);
-        return *this;
+/// Calls `f`, and reports a fault of the system as a `FormatError` that starts with `what`.
+template <class F>
+auto on_system(std::initializer_list<Piece> what, F f) {
+    try {
+        return f();
+    } catch (const std::system_error& error) {
+        fail<FormatError>({join(what), ": ", error.code().message()});
     }
-    ~Descriptor() {
-        if (number_ >= 0) {
-            ::close(number_);
-        }
-    }
-
-    int number() const { return number_; }
-
-private:
-    int number_;
-};
+}
 
 class Bytes {
 public:
     /// Keeps the file open, so a save that replaces it does not disturb a reader.
-    explicit Bytes(const std::filesystem::path& path) : name_(path.string()) {
+    explicit Bytes(const std::filesystem::path& path) : name_(path_text(path)) {
         require_no_nul(path);
-        file_ = Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-        struct stat status{};
-        if (file_.number() < 0 || ::fstat(file_.number(), &status) != 0) {
-            fail<FormatError>({name_, ": cannot be opened: ", last_system_error()});
-        }
-        if (!S_ISREG(status.st_mode)) {
-            fail<FormatError>({name_, ": is not a regular file"});
-        }
-        size_ = static_cast<std::uint64_t>(status.st_size);
+        on_system({name_, ": cannot be opened"}, [&] {
+            file_ = platform::open_to_read(path);
+            if (!is_regular_file(path)) {
+                fail<FormatError>({name_, ": is not a regular file"});
+            }
+            size_ = platform::size_of(file_);
+        });
     }
 
     /// Borrows the memory until `own` is called.
     explicit Bytes(std::span<const std::byte> memory)
         : name_("(file in memory)"), size_(memory.size()), memory_(memory) {}
+
+    Bytes(Bytes&&) = default;  // a copy would point into the original
+    Bytes& operator=(Bytes&&) = default;
 
     void own() {
         owned_.assign(memory_.begin(), memory_.end());
@@ -94,21 +90,20 @@ public:
 
     void read(std::uint64_t offset, std::span<std::byte> out) const {
         require(offset, out.size(), "a read");
-        if (file_.number() < 0) {
+        if (!file_) {
             std::copy_n(memory_.data() + offset, out.size(), out.data());
             return;
         }
         while (!out.empty()) {
-            const auto got = ::pread(file_.number(), out.data(), std::min(out.size(), largest_call),
-                                     static_cast<off_t>(offset));
-            if (got > 0) {
-                offset += static_cast<std::uint64_t>(got);
-                out = out.subspan(static_cast<std::size_t>(got));
-            } else if (got == 0) {
+            const std::size_t got = on_system({"cannot be read"}, [&] {
+                return platform::read_some(file_, offset,
+                                           out.first(std::min(out.size(), largest_call)));
+            });
+            if (got == 0) {
                 fail<FormatError>({"truncated while it was being read"});
-            } else if (errno != EINTR) {
-                fail<FormatError>({"cannot be read: ", last_system_error()});
             }
+            offset += got;
+            out = out.subspan(got);
         }
     }
 
@@ -140,7 +135,7 @@ public:
 
 private:
     std::string name_;
-    Descriptor file_;
+    platform::Handle file_;
     std::uint64_t size_ = 0;
     std::span<const std::byte> memory_;
     std::vector<std::byte> owned_;

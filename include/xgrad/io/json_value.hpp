@@ -1,5 +1,5 @@
-// A JSON document. nlohmann's own tree allocates in its destructor, so a failed allocation while
-// one exists would end the program.
+// A JSON document to write. nlohmann's own tree allocates in its destructor, so a failed allocation
+// while one exists would end the program.
 //
 // Everything here and in its callers is a template over that library's type. It takes seconds to
 // instantiate, which programs that touch no file should not pay.
@@ -76,10 +76,6 @@ struct JsonValue {
 /// The JSON type, once `Dependent` is known.
 template <class Dependent>
 using JsonFor = JsonValue<std::conditional_t<std::is_void_v<Dependent*>, void, nlohmann::json>>;
-
-/// `FormatError`, naming `what`, unless the text is JSON within the limits.
-template <class Json>
-Json parse_json(const std::string& text, std::string_view what);
 
 /// `FormatError` if a text is not UTF-8, or there are too many values.
 template <class Json>

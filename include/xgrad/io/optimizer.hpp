@@ -5,6 +5,8 @@
 #include <xgrad/io/state_json.hpp>
 #include <xgrad/optim/optimizer.hpp>
 
+#include <set>
+
 namespace xg::detail { inline namespace XGRAD_ISA {
 
 /// A file with one group is written as version 1, which has no "groups".
@@ -76,10 +78,9 @@ Contents optimizer_contents(const O& optimizer, const Metadata& metadata) {
     return contents;
 }
 
-template <class Json>
-std::set<std::string> texts_of(const Field<Json>& list) {
+inline std::set<std::string> texts_of(const JsonField& list) {
     std::set<std::string> texts;
-    for (const Field<Json>& item : list.items(max_elements)) {
+    for (const JsonField& item : list.items()) {
         texts.insert(item.text());
     }
     return texts;
@@ -88,27 +89,27 @@ std::set<std::string> texts_of(const Field<Json>& list) {
 /// An optimiser of the same leaves as `like`, in the file's state.
 template <class O, class Json = JsonFor<O>>
 O read_optimizer(const TensorTable& table, const O& like) {
-    if (!table.metadata.contains(optimizer_key)) {
+    if (!table.metadata(optimizer_key)) {
         fail<FormatError>(
             {"it holds no optimiser; load its values with xg::load(path, parameters)"});
     }
-    const Json json = parse_json<Json>(table.metadata.at(optimizer_key), "the optimiser");
-    const Field saved(json, "optimizer");
+    const JsonDocument json =
+        parse_json<Json>(table.metadata(optimizer_key).value_or(""), "the optimiser");
+    const JsonField saved(json, "optimizer");
     saved.require_version(optimizer_format_version);
     if (saved["name"].text() != MethodOf<O>::name) {
         fail<FormatError>(
             {"it holds the state of ", saved["name"].text(), ", not of ", MethodOf<O>::name});
     }
     const auto names = names_by_group(like);
-    const auto groups =
-        saved.has("groups") ? saved["groups"].items(max_elements) : std::vector<Field<Json>>();
+    const auto groups = saved.has("groups") ? saved["groups"].items() : std::vector<JsonField>();
     if (groups.size() != names.size()) {
         fail<FormatError>({"it has ", groups.size() + 1, " groups, and the optimiser ",
                            names.size() + 1, "; call add_group as before saving"});
     }
     O optimizer = like;
     for (std::size_t group = 0; group <= groups.size(); ++group) {
-        const Field<Json>& own = group == 0 ? saved : groups[group - 1];
+        const JsonField& own = group == 0 ? saved : groups[group - 1];
         auto options = like.options();
         MethodOf<O>::for_each_option(
             [state = state_of(own["options"])]<class V>(const char* name, V& value) {

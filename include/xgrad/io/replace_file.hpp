@@ -4,7 +4,6 @@
 #include <xgrad/io/bytes.hpp>
 
 #include <atomic>
-#include <cstdio>
 #include <functional>
 
 namespace xg::detail {
@@ -21,60 +20,48 @@ public:
         for (int hops = 0; hops < 40 && is_symlink(target_, ignored); ++hops) {
             target_ = target_.parent_path() / read_symlink(target_, ignored);
         }
-        struct stat old{};
-        const bool exists = ::stat(target_.c_str(), &old) == 0;
-        require(exists ? ::access(target_.c_str(), W_OK) == 0 : errno == ENOENT);
-        if (exists && !S_ISREG(old.st_mode)) {
-            fail<FormatError>({"cannot be written: it is not a regular file"});
+        if (exists(target_, ignored)) {
+            if (!is_regular_file(target_, ignored)) {
+                fail<FormatError>({"cannot be written: it is not a regular file"});
+            }
+            on_system({refusal}, [&] { platform::require_writable(target_); });
         }
         static constinit std::atomic<unsigned> serial{0};
-        while (file_.number() < 0) {
-            temporary_ =
-                target_.parent_path() / join({".xgrad-", ::getpid(), "-", serial++, ".tmp"});
-            file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                      exists ? 0600 : 0666));
-            require(file_.number() >= 0 || errno == EEXIST);
-        }
-        if (exists) {  // as far as we may; some file systems have neither owners nor modes
-            [[maybe_unused]] const int owned = ::fchown(file_.number(), old.st_uid, old.st_gid);
-            ::fchmod(file_.number(), old.st_mode & 0777);
+        while (!file_) {
+            temporary_ = target_.parent_path() /
+                         join({".xgrad-", platform::process_id(), "-", serial++, ".tmp"});
+            file_ = on_system({refusal}, [&] { return platform::create_for(temporary_, target_); });
         }
     }
     Replacement(const Replacement&) = delete;
     Replacement& operator=(const Replacement&) = delete;
     ~Replacement() {
-        if (!temporary_.empty()) {
-            ::unlink(temporary_.c_str());
+        if (std::error_code ignored; !temporary_.empty()) {
+            std::filesystem::remove(temporary_, ignored);
         }
     }
 
     void write(std::span<const std::byte> bytes) const {
         while (!bytes.empty()) {
-            const auto done =
-                ::write(file_.number(), bytes.data(), std::min(bytes.size(), Bytes::largest_call));
-            require(done >= 0 || errno == EINTR);
-            bytes = bytes.subspan(done > 0 ? static_cast<std::size_t>(done) : 0);
+            bytes = bytes.subspan(on_system({refusal}, [&] {
+                return platform::write_some(
+                    file_, bytes.first(std::min(bytes.size(), Bytes::largest_call)));
+            }));
         }
     }
 
     void commit() {
-        require(::fsync(file_.number()) == 0 || errno == EINVAL);
-        require(std::rename(temporary_.c_str(), target_.c_str()) == 0);
+        on_system({refusal},
+                  [&] { platform::put_in_place(std::move(file_), temporary_, target_); });
         temporary_.clear();
-        const std::filesystem::path folder = target_.parent_path() / ".";
-        ::fsync(Descriptor(::open(folder.c_str(), O_RDONLY | O_CLOEXEC)).number());
     }
 
 private:
-    static void require(bool succeeded) {
-        if (!succeeded) {
-            fail<FormatError>({"cannot be written: ", last_system_error()});
-        }
-    }
+    static constexpr const char* refusal = "cannot be written";
 
     std::filesystem::path target_;
     std::filesystem::path temporary_;
-    Descriptor file_;
+    platform::Handle file_;
 };
 
 /// Replaces a file by what `produce(sink)` writes. `FormatError`, with the old file left as it
@@ -87,7 +74,7 @@ void replace_file(const std::filesystem::path& path, Produce produce) {
         produce(Sink([&](std::span<const std::byte> bytes) { file.write(bytes); }));
         file.commit();
     } catch (const FormatError& error) {
-        fail<FormatError>({path.string(), ": ", error.what()});
+        fail<FormatError>({path_text(path), ": ", error.what()});
     }
 }
 

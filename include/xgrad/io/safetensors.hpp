@@ -26,7 +26,22 @@ struct TensorTable {
 
     Bytes bytes;
     std::map<std::string, Entry> entries{};
-    Metadata metadata{};
+    /// Each header that has metadata, as it was read. A map of it could take ten times as much.
+    std::vector<std::shared_ptr<const JsonDocument>> headers{};
+
+    static JsonField metadata_in(const JsonDocument& header) {
+        return JsonField(header, "header")["__metadata__"];
+    }
+
+    /// Of several shards that have the key, the first gives it.
+    std::optional<std::string_view> metadata(std::string_view key) const {
+        for (const auto& header : headers) {
+            if (metadata_in(*header).has(key)) {
+                return metadata_in(*header)[key].view();
+            }
+        }
+        return std::nullopt;
+    }
 
     const Entry& operator[](const std::string& name) const {
         const auto found = entries.find(name);
@@ -122,7 +137,15 @@ public:
     }
 
     bool contains(const std::string& name) const { return table_->entries.contains(name); }
-    Metadata metadata() const { return table_->metadata; }
+
+    Metadata metadata() const {
+        Metadata all;
+        for (const auto& header : table_->headers) {
+            detail::TensorTable::metadata_in(*header).for_each_member(
+                [&](const std::string& key, const auto& value) { all.emplace(key, value.view()); });
+        }
+        return all;
+    }
 
     /// A tensor's shape, and its type as the file spells it, such as "BF16". `FormatError` if there
     /// is no such tensor.

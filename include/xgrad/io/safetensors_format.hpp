@@ -39,9 +39,8 @@ inline std::optional<Encoding> safetensors_encoding(std::string_view dtype) {
     return std::nullopt;
 }
 
-template <class Json>
-TensorTable::Entry entry_of(const Bytes& bytes, const std::string& name, const Field<Json>& field,
-                            std::uint64_t data) {
+inline TensorTable::Entry entry_of(const Bytes& bytes, const std::string& name,
+                                   const JsonField& field, std::uint64_t data) {
     const std::string dtype = field["dtype"].text();
     const auto offsets = field["data_offsets"].items(2);
     field["data_offsets"].require(offsets.size() == 2, "a begin and an end");
@@ -96,15 +95,18 @@ void read_header(TensorTable& table) {
         fail<FormatError>({"its header of ", length, " bytes is over the limit of ",
                            max_safetensors_header_bytes});
     }
-    const Json header = parse_json<Json>(bytes.text(8, length, "the header"), "the header");
-    Field(header, "header").for_each_member([&](const std::string& name, const Field<Json>& field) {
-        if (name != "__metadata__") {
-            table.entries.emplace(name, entry_of(bytes, name, field, 8 + length));
-        } else if (!field.is(JsonKind::null)) {
-            field.for_each_member(
-                [&](const auto& key, const auto& value) { table.metadata[key] = value.text(); });
-        }
-    });
+    const auto header = std::make_shared<JsonDocument>(
+        parse_json<Json>(bytes.text(8, length, "the header"), "the header"));
+    JsonField(*header, "header")
+        .for_each_member([&](const std::string& name, const JsonField& field) {
+            if (name != "__metadata__") {
+                table.entries.emplace(name, entry_of(bytes, name, field, 8 + length));
+            } else if (!field.is(JsonKind::null)) {
+                field.for_each_member(
+                    [](const auto& /*key*/, const JsonField& value) { value.view(); });
+                table.headers.push_back(header);
+            }
+        });
     require_tiling(table, 8 + length);
 }
 
@@ -118,16 +120,18 @@ void read_index(TensorTable& table, const std::filesystem::path& folder) {
         fail<FormatError>({"an index of ", bytes.size(), " bytes is over the limit of ",
                            max_safetensors_header_bytes});
     }
-    const Json index = parse_json<Json>(bytes.text(0, bytes.size(), "the index"), "the index");
+    const JsonDocument index =
+        parse_json<Json>(bytes.text(0, bytes.size(), "the index"), "the index");
     std::map<std::string, std::vector<std::string>> shards;
-    Field(index, "the index")["weight_map"].for_each_member(
+    JsonField(index, "the index")["weight_map"].for_each_member(
         [&](const auto& name, const auto& file) {
             file.require(file.text().find_first_of("/\\:") == std::string::npos,
                          "the name of a file in the index's folder");
             shards[file.text()].push_back(name);
         });
     for (const auto& [file, names] : shards) {
-        const auto shard = std::make_shared<TensorTable>(TensorTable{Bytes(folder / file)});
+        const auto shard =
+            std::make_shared<TensorTable>(TensorTable{Bytes(folder / path_from(file))});
         shard->bytes.naming_errors([&, &listed = names] {
             read_header<Json>(*shard);
             for (const std::string& name : listed) {
@@ -135,7 +139,7 @@ void read_index(TensorTable& table, const std::filesystem::path& folder) {
                                                                                    &shard->bytes};
             }
         });
-        table.metadata.merge(shard->metadata);
+        table.headers.insert(table.headers.end(), shard->headers.begin(), shard->headers.end());
     }
 }
 

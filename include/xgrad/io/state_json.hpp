@@ -35,24 +35,21 @@ Json json_of(const State& state) {
     return object;
 }
 
-template <class Json>
-double real_of(const Field<Json>& field) {
-    if (field.is(JsonKind::integer) || field.is(JsonKind::real)) {
-        return field.json().real;
+inline double real_of(const JsonField& field) {
+    if (!field.is(JsonKind::object)) {
+        return field.real();
     }
-    field.require(field.is(JsonKind::object), "a number");
     const std::string name = field["real"].text();
     field["real"].require(name == "nan" || name == "inf" || name == "-inf", "nan, inf or -inf");
     constexpr double infinity = std::numeric_limits<double>::infinity();
     return name == "nan" ? std::nan("") : name == "inf" ? infinity : -infinity;
 }
 
-template <class Json>
-State state_of(const Field<Json>& object) {
+inline State state_of(const JsonField& object) {
     State state;
-    object.for_each_member([&](const std::string& name, const Field<Json>& entry) {
+    object.for_each_member([&](const std::string& name, const JsonField& entry) {
         const bool many = entry.is(JsonKind::array);
-        const auto items = many ? entry.items(entry.json().items.size()) : std::vector{entry};
+        const auto items = many ? entry.items() : std::vector{entry};
         const auto set = [&](auto read) {
             std::vector<decltype(read(entry))> values(items.size());
             std::transform(items.begin(), items.end(), values.begin(), read);
@@ -64,7 +61,7 @@ State state_of(const Field<Json>& object) {
         } else if (items[0].is(JsonKind::text)) {
             set([](const auto& item) { return item.text(); });
         } else {
-            set(real_of<Json>);
+            set(real_of);
         }
     });
     return state;

@@ -13,8 +13,8 @@ inline constexpr Index preferred_tile = 512;
 
 template <class T>
 void prefetch_next_tile(const T* at) {
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) +
-                                                     preferred_tile * sizeof(T)));
+    XGRAD_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(at) +
+                                                 preferred_tile * sizeof(T)));
 }
 
 template <class T>

@@ -1,7 +1,7 @@
 // Symbol: the number type that turns an op's formulas into a Program. OpInfo: that op as data.
 #pragma once
 
-#include <xgrad/core/modules.hpp>
+#include <xgrad/core/config.hpp>
 #include <xgrad/ir/program.hpp>
 #include <xgrad/math/primitives.hpp>
 

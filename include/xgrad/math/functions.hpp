@@ -297,8 +297,8 @@ template <class N>
         // entry.
         const auto is_plain = [](N x) { return x != 0 && std::isfinite(x); };
         const N product = a * b;
-        if ((__builtin_constant_p(a) != 0 && is_plain(a)) ||
-            (__builtin_constant_p(b) != 0 && is_plain(b)) || !std::isnan(product)) [[likely]] {
+        if ((XGRAD_IS_CONSTANT(a) && is_plain(a)) || (XGRAD_IS_CONSTANT(b) && is_plain(b)) ||
+            !std::isnan(product)) [[likely]] {
             return product;
         }
         return a == 0 || b == 0 ? 0 : product;

@@ -5,6 +5,7 @@
 #include <xgrad/function/catalogue.hpp>
 #include <xgrad/onnx/fusion.hpp>
 #include <xgrad/onnx/integers.hpp>
+#include <xgrad/onnx/same_ops.hpp>
 
 #include <set>
 
@@ -120,10 +121,7 @@ private:
                 fail<FormatError>({"its operands mix ", x.type, " and ", like.type});
             }
         }
-        const bool gives_bool = op == "equal" || op.starts_with("less") ||
-                                op.starts_with("greater") || op.starts_with("logical") ||
-                                op.starts_with("is");
-        const DataType result = gives_bool ? DataType::boolean : like.type;
+        const DataType result = gives_bool(op) ? DataType::boolean : like.type;
         Instruction<T> instruction;
         if (!on_integers) {
             instruction.op = find_elementwise<T>(op);
@@ -237,11 +235,15 @@ private:
             return false;
         }
         budget_ -= work;
+        if (instruction.op == nullptr) {
+            instruction.run(inputs, outputs);
+            return true;
+        }
         Recipe<T> recipe;
         recipe.operands.resize(inputs.size());
         recipe.program.resize(inputs.size());
         recipe.program.push_back(instruction.op);
-        (instruction.op != nullptr ? statement_of(recipe) : instruction.run)(inputs, outputs);
+        statement_of(recipe)(inputs, outputs);
         return true;
     } catch (const Error&) {
         return false;

@@ -90,12 +90,9 @@ private:
     }
 
     void require_supported() const {
-        std::string list;
-        for (const std::string& what : builder_.refused()) {
-            list += (list.empty() ? "" : "; ") + what;
-        }
-        if (!list.empty()) {
-            fail<FormatError>({"xgrad " XGRAD_VERSION " does not support: ", list});
+        if (!builder_.refused().empty()) {
+            fail<FormatError>({"xgrad " XGRAD_VERSION " does not support: ",
+                               join_all(builder_.refused(), {}, "; ")});
         }
     }
 

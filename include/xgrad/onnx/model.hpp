@@ -111,12 +111,8 @@ template <class T>
 std::vector<Value<T>> Model<T>::operator()(const std::vector<Value<T>>& inputs) const {
     const Imported& model = imported();
     if (inputs.size() != model.inputs.size()) {
-        std::string names;
-        for (const std::string& name : input_names()) {
-            names += (names.empty() ? "" : ", ") + name;
-        }
-        detail::fail<ShapeError>(
-            {"onnx::Model: takes (", names, "), got ", inputs.size(), " inputs"});
+        detail::fail<ShapeError>({"onnx::Model: takes (", detail::join_all(input_names()),
+                                  "), got ", inputs.size(), " inputs"});
     }
     std::vector<Item> given;
     std::ranges::transform(model.inputs, inputs, std::back_inserter(given), checked);

@@ -356,20 +356,21 @@ private:
                                "', so the model must be loaded by its path"});
         }
         std::ranges::replace(location, '\\', '/');
-        require_no_nul(location);
+        const std::filesystem::path named =
+            on_system({what, " lies in '", location, "'"}, [&] { return path_from(location); });
+        require_no_nul(named);
         std::error_code ignored;
         const auto resolved = [&](const std::filesystem::path& path) {
             return weakly_canonical(absolute(path, ignored), ignored);
         };
         const std::filesystem::path folder = resolved(path_.parent_path() / ".");
-        const std::filesystem::path file = resolved(folder / location);
+        const std::filesystem::path file = resolved(folder / named);
         const auto lies_in = [](const std::filesystem::path& path,
                                 const std::filesystem::path& in) {
             const std::filesystem::path rest = path.lexically_relative(in);
             return !rest.empty() && *rest.begin() != "..";
         };
-        if (std::filesystem::path(location).has_root_path() ||
-            !lies_in((folder / location).lexically_normal(), folder) ||
+        if (named.has_root_path() || !lies_in((folder / named).lexically_normal(), folder) ||
             !(lies_in(file, folder) || lies_in(file, resolved(path_).parent_path()))) {
             fail<FormatError>(
                 {what, " lies in '", location, "', which is not inside the model's folder"});

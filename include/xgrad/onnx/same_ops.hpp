@@ -1,6 +1,7 @@
 // The elementwise ops that ONNX and xgrad both have, for importing and exporting.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -50,5 +51,15 @@ inline constexpr auto same_ops = std::to_array<SameOp>({
     {"Tan", "tan"},
     {"Tanh", "tanh"},
 });
+
+/// Whether one of xgrad's elementwise ops gives what ONNX holds as booleans.
+inline bool gives_bool(std::string_view op) {
+    // ONNX's logic takes only booleans, so those ops are not the same as ours.
+    constexpr auto others =
+        std::to_array<std::string_view>({"logical_and", "logical_or", "logical_not", "isfinite"});
+    const auto same = std::ranges::find(same_ops, op, &SameOp::own);
+    return same != same_ops.end() ? same->gives_bool
+                                  : std::ranges::find(others, op) != others.end();
+}
 
 }  // namespace xg::detail::onnx

@@ -7,6 +7,7 @@
 #include <xgrad/prob/summary.hpp>
 #include <xgrad/scalar/real.hpp>
 
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -144,9 +145,9 @@ public:
             }
         };
         {
-            std::vector<std::jthread> others;
+            std::vector<std::future<void>> others;  // each waits as it ends
             for (Index i = 1; i < std::min(thread_count(), count); ++i) {
-                others.emplace_back(work);
+                others.push_back(std::async(std::launch::async, work));
             }
             work();
         }

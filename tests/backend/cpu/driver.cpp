@@ -1,8 +1,6 @@
 // Staging, reduction and threading, over shapes that take each of the driver's paths.
 #include "support/expect_op.hpp"
-
-#include <sys/mman.h>
-#include <unistd.h>
+#include "support/system.hpp"
 
 #include <cmath>
 
@@ -62,18 +60,13 @@ TEST_CASE("long float sums keep their precision", "[slow]") {
 }
 
 TEST_CASE("a tail never reads past the end") {
-    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    void* memory =
-        mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(memory != MAP_FAILED);
-    float* end = static_cast<float*>(memory) + page / sizeof(float);
-    std::fill(static_cast<float*>(memory), end, 2.0F);
-    REQUIRE(mprotect(end, page, PROT_NONE) == 0);
+    const Pages memory(70 * sizeof(float));
+    float* const end = memory.end<float>();
+    std::fill(end - 70, end, 2.0F);
     for (int n = 1; n <= 70; ++n) {
         const xg::Var<float> x(xg::borrow(end - n, {n}));
         CHECK(xg::backward(xg::sum(x * x) + xg::max(x)).item() == static_cast<float>(4 * n + 2));
     }
-    munmap(memory, 2 * page);
 }
 
 TEST_CASE("threads give the same results as one, and repeat bit for bit", "[slow]") {

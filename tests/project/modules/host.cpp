@@ -1,10 +1,13 @@
 // A host made of several modules: this program, a library with hidden symbols, and one that it
-// opens with dlopen. It has worker threads, forks, and is built without RTTI.
+// opens as it runs. It has worker threads, forks, and is built without RTTI.
 #include "library.hpp"
 
-#include <dlfcn.h>
+#include <xgrad/io/bytes.hpp>
+
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <future>
 #include <thread>
@@ -61,9 +64,11 @@ bool step_is_right(const Library& other) {
 
 void forks(const Library& other) {
     require(step_is_right(other), "a step before the fork");
+#ifndef _WIN32
     // This one holds the pool's lock at some of the forks.
-    const std::jthread busy([](const std::stop_token& token) {
-        while (!token.stop_requested()) {
+    std::atomic_flag done;
+    std::thread busy([&] {
+        while (!done.test()) {
             xg::memory_stats();
         }
     });
@@ -76,16 +81,19 @@ void forks(const Library& other) {
         int status = -1;
         require(waitpid(child, &status, 0) == child && status == 0, "a step in the child");
     }
+    done.test_and_set();
+    busy.join();
     require(step_is_right(other), "a step after the fork");
+#endif
 }
 
 }  // namespace
 
 int main() {
     xg::set_threads(2);
-    void* const opened = dlopen(OPENED_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    require(opened != nullptr, "the library opens");
-    const auto entry = reinterpret_cast<decltype(&library)>(dlsym(opened, "library"));
+    namespace platform = xg::detail::platform;
+    static const auto& opened = *new platform::Handle(platform::open_library(OPENED_LIBRARY));
+    const auto entry = reinterpret_cast<decltype(&library)>(platform::symbol_of(opened, "library"));
     require(entry() != library(), "there are two libraries");
     for (const Library* other : {library(), entry()}) {
         acts_as_one_file(*other, std::launch::deferred);

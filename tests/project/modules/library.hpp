@@ -10,4 +10,4 @@ struct Library {
     std::size_t (*live_bytes)();
 };
 
-extern "C" [[gnu::visibility("default")]] const Library* library();
+extern "C" [[XGRAD_EXPORT]] const Library* library();

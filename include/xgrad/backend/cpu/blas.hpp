@@ -12,22 +12,14 @@
 
 #include <bit>
 
-/// Ends the declaration of a function that is the C symbol `name` of another library.
-// NOLINTBEGIN(bugprone-macro-parentheses): strings are joined
-#define XGRAD_SYMBOL(name) \
-    __asm__(XGRAD_QUOTE(__USER_LABEL_PREFIX__) name) __attribute__((visibility("default")))
-// NOLINTEND(bugprone-macro-parentheses)
-
 namespace xg::detail {
 
 /// Serves a library of 32-bit integers and one of 64-bit integers alike, whose symbols are the
 /// same. An argument takes a whole word in either case, and the first reads its lower half. Only
 /// Apple's ABI packs arguments more tightly.
-#if defined(__APPLE__) && defined(__aarch64__)
-using BlasInt = int;
-#else
-using BlasInt = std::conditional_t<std::endian::native == std::endian::little, std::ptrdiff_t, int>;
-#endif
+using BlasInt =
+    std::conditional_t<std::endian::native == std::endian::little && !platform::packs_arguments,
+                       std::ptrdiff_t, int>;
 
 namespace blas {
 
@@ -46,13 +38,6 @@ using Gemv = void(Order, Form of_a, BlasInt m, BlasInt n, T alpha, const T* a, B
 Gemv<float> gemv XGRAD_SYMBOL("cblas_sgemv");
 Gemv<double> gemv XGRAD_SYMBOL("cblas_dgemv");
 
-#ifdef __ELF__
-// Weak, so that they are null with any BLAS but OpenBLAS.
-[[gnu::weak]] char* configuration() XGRAD_SYMBOL("openblas_get_config");
-[[gnu::weak]] int thread_count() XGRAD_SYMBOL("openblas_get_num_threads");
-[[gnu::weak]] int threading() XGRAD_SYMBOL("openblas_get_parallel");
-#endif
-
 template <class T>
 Form form_of(const Matrix<T>& matrix) {
     return matrix.row_major() ? Form::plain : Form::transposed;
@@ -63,21 +48,14 @@ Form form_of(const Matrix<T>& matrix) {
 inline const char* blas_description() {
     // Without a reference, the linker drops a BLAS that the program does not otherwise call.
     [[maybe_unused]] blas::Gemm<float>* volatile linked = &blas::gemm;
-#ifdef __ELF__
-    if (blas::configuration != nullptr) {
-        return blas::configuration();
-    }
-#endif
-    return "a CBLAS other than OpenBLAS";
+    return platform::openblas_configuration != nullptr ? platform::openblas_configuration()
+                                                       : "a CBLAS that does not describe itself";
 }
 
 /// Whether BLAS runs on threads that are not OpenMP's.
 inline bool blas_has_own_threads() {
-#ifdef __ELF__
-    return blas::threading != nullptr && blas::threading() == 1 && blas::thread_count() > 1;
-#else
-    return false;
-#endif
+    return platform::openblas_threading != nullptr && platform::openblas_threading() == 1 &&
+           platform::openblas_thread_count() > 1;
 }
 
 /// c += a·b, where nothing is empty and c is `row_major`.

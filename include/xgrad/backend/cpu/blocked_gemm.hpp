@@ -60,8 +60,8 @@ private:
         Index line_stride;
 
         const T* right(Index k) const {
-            __builtin_prefetch(next + (k & -width) * row_stride + (k & (width - 1)) * line_stride,
-                               0, 2);
+            XGRAD_PREFETCH(next + (k & -width) * row_stride + (k & (width - 1)) * line_stride, 0,
+                           2);
             return Panel<T>::Adding::right(k);
         }
     };
@@ -109,7 +109,7 @@ private:
             const Index last = std::min(a.cols, first + run);
             for (Index i = 0; i < whole; i += block_rows) {
                 for (Index k = first; k < last; ++k) {
-                    __builtin_prefetch(a.at(i, std::min(k + run, a.cols - 1)));
+                    XGRAD_PREFETCH(a.at(i, std::min(k + run, a.cols - 1)));
                     std::memcpy(to + i * a.cols + k * block_rows, a.at(i, k),
                                 sizeof(T) * block_rows);
                 }

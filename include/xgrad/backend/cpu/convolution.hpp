@@ -102,7 +102,7 @@ private:
         const T* left(Index row) const { return a + row * depth; }
         static Index in_left(Index k) { return k; }
         const T* right(Index k) const {
-            __builtin_prefetch(a + (depth + k) * block_rows, 0, 2);  // the next block's weights
+            XGRAD_PREFETCH(a + (depth + k) * block_rows, 0, 2);  // the next block's weights
             return b + places[k];
         }
         T* result(Index row) const { return sums + row * most_block; }

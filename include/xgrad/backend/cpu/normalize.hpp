@@ -21,7 +21,7 @@ public:
                               std::min(rows_, most_threads))) {}
 
     void softmax(const T* from, T* to) const {
-        for_each_share([&](Index /*share*/, Index first, Index end) __attribute__((flatten)) {
+        for_each_share([&](Index /*share*/, Index first, Index end) XGRAD_LAMBDA(flatten) {
             for (Index at = first * length_; at < end * length_; at += length_) {
                 const T most = fold_run<Maximising>(from + at, length_).lanes;
                 const P shift = std::isfinite(most) ? most : 0;
@@ -39,7 +39,7 @@ public:
 
     /// dx += y·(g - Σ g·y), where a `blank` dx is written.
     void softmax_back(const T* y, const T* g, T* dx, bool blank) const {
-        for_each_share([&](Index /*share*/, Index first, Index end) __attribute__((flatten)) {
+        for_each_share([&](Index /*share*/, Index first, Index end) XGRAD_LAMBDA(flatten) {
             for (Index at = first * length_; at < end * length_; at += length_) {
                 const T mean = sum([&](Index i, const auto& lanes) {
                     return chained(load(lanes, g + at + i), load(lanes, y + at + i));
@@ -54,7 +54,7 @@ public:
 
     /// `moments` gets each row's mean, and the reciprocal of its spread.
     void layer_norm(const T* x, const T* weight, const T* bias, T eps, T* y, T* moments) const {
-        for_each_share([&](Index /*share*/, Index first, Index end) __attribute__((flatten)) {
+        for_each_share([&](Index /*share*/, Index first, Index end) XGRAD_LAMBDA(flatten) {
             const auto count = static_cast<T>(length_);
             for (Index row = first, at = first * length_; row < end; ++row, at += length_) {
                 const T mean =
@@ -85,7 +85,7 @@ public:
         const Buffer<T> partial(shares_ * 2 * room);
         const Buffer<double> totals(shares_ * 2 * room);
         std::fill_n(totals.data(), shares_ * 2 * room, 0);
-        for_each_share([&](Index share, Index first, Index end) __attribute__((flatten)) {
+        for_each_share([&](Index share, Index first, Index end) XGRAD_LAMBDA(flatten) {
             T* const own = partial.data() + share * 2 * room;
             const auto count = static_cast<T>(length_);
             for (Index row = first, at = first * length_; row < end; ++row, at += length_) {

@@ -72,7 +72,7 @@ public:
         const Index cols = by_rows || from.row_stride == 1 ? from.cols - from.cols % width : 0;
         const Index rows = by_rows ? from.rows : from.rows - from.rows % width;
         for (Index row = 0; row < rows && by_rows; ++row) {
-            __builtin_prefetch(from.at(std::min(row + 16, rows - 1), 0) + cols);
+            XGRAD_PREFETCH(from.at(std::min(row + 16, rows - 1), 0) + cols);
             for (Index col = 0; col < cols; col += width) {
                 P::load(from.at(row, 0) + col).store(to + row * stride + col);
             }
@@ -137,7 +137,7 @@ private:
             }
             ((sums[i] += odd[i]), ...);
         } else {
-            (__builtin_prefetch(result(i)), ...);
+            (XGRAD_PREFETCH(result(i)), ...);
         }
 #pragma GCC unroll 2
         for (; k < depth; ++k) {

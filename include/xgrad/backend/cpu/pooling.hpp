@@ -21,11 +21,11 @@ struct PoolingKernels {
             planes);
         run_shares(shares, [&](Index share) {
             const Buffer<T> memory(at.channel + 2 * at.span);
-            T* const best = memory + at.channel;
-            fill(memory, at.channel, lowest);
+            T* const best = memory.data() + at.channel;
+            fill(memory.data(), at.channel, lowest);
             for (Index i = planes * share / shares; i < planes * (share + 1) / shares; ++i) {
-                at.stage(x + i * at.image_size(), memory, lowest);
-                choose(at, memory, firsts.data(), best, best + at.span);
+                at.stage(x + i * at.image_size(), memory.data(), lowest);
+                choose(at, memory.data(), firsts.data(), best, best + at.span);
                 at.for_each_run(0, at.span, [&](Index position, Index window, Index length) {
                     const Index to = i * at.count() + window;
                     put_run(best + position, length, y + to, false, T{-0.0});

@@ -99,7 +99,7 @@ inline Index even_part(Index extent, Index parts, Index unit) {
 template <class Work>
 void run_shares(Index shares, const Work& work) {
     const auto run = [](const void* erased, Index share)
-                         __attribute__((noinline)) { (*static_cast<const Work*>(erased))(share); };
+                         XGRAD_LAMBDA(noinline) { (*static_cast<const Work*>(erased))(share); };
     shares == 1 ? run(&work, 0) : run_on_threads(shares, run, &work);
 }
 

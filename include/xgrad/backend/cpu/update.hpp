@@ -61,7 +61,7 @@ void update_rows(std::span<const Index> rows, Index length, const Rule& rule, co
     constexpr Index line = 64 / sizeof(T);
     for (std::size_t i = 0; i < rows.size(); ++i, input += length) {
         for (Index at = 0; i + ahead < rows.size() && at < std::min(length, 8 * line); at += line) {
-            (__builtin_prefetch(arrays + rows[i + ahead] * length + at), ...);
+            (XGRAD_PREFETCH(arrays + rows[i + ahead] * length + at), ...);
         }
         update_run(length, rule, input, (arrays + rows[i] * length)...);
     }

@@ -68,9 +68,9 @@ private:
 /// A sum at its end stays pending, as a statement's does.
 template <class T>
 class CallNode final : public GraphNode<T> {
+public:
     using Node::inputs;
 
-public:
     CallNode(std::shared_ptr<const Graph> graph, std::shared_ptr<Call> call)
         : GraphNode<T>(std::move(graph), call->plan->shape), call_(std::move(call)) {}
 

@@ -76,8 +76,10 @@ public:
             const WindowAxis& axis = axes[2 - back];
             for (Index i = 0; i < std::ssize(divisors); ++i) {
                 const Index window = i / (back == 1 ? 1 : axes[1].windows) % axis.windows;
-                divisors[i] *= static_cast<T>(
-                    time_ + back == shape_.rank() ? axis.taps : settings.divisor(axis, window));
+                divisors[i] *=
+                    static_cast<T>(time_ + back == shape_.rank()
+                                       ? axis.taps
+                                       : axis.counted(window, settings.count_include_pad));
             }
         }
         return tasks_.folded(all, settings.averages ? fold_of<Adding, T> : fold_of<Maximising, T>,

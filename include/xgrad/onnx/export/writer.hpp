@@ -85,12 +85,8 @@ public:
 
     /// The graph, without what its outputs do not need.
     GraphProto finish() {
-        std::string list;
-        for (const std::string& what : refused_) {
-            list += (list.empty() ? "" : ", ") + what;
-        }
-        if (!list.empty()) {
-            fail<FormatError>({"onnx::save: these have no form in ONNX: ", list});
+        if (!refused_.empty()) {
+            fail<FormatError>({"onnx::save: these have no form in ONNX: ", join_all(refused_)});
         }
         const std::vector<std::string> outputs = names_of(graph.outputs);
         std::set<std::string> needed(outputs.begin(), outputs.end());

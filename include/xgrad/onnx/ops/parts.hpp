@@ -38,11 +38,13 @@ Wire<T> shaped_like(const Wire<T>& x, const Wire<T>& model) {
 template <class T>
 Wire<T> taken(const Wire<T>& x, const Wire<T>& positions, Index axis) {
     return x.then({positions}, [=](Items<T> in) {
-        if (in[1].is_traced()) {
+        const ArrayRef dense = contiguous<Index, Cpu>(Access::array(in[1].indices()));
+        const std::span<const Index> given(dense->data<const Index>(), dense->size());
+        const std::size_t along = in[0].axis(axis);
+        const auto is_plain = [n = in[0].shape(along)](Index k) { return k >= 0 && k < n; };
+        if (in[1].is_traced() || std::ranges::all_of(given, is_plain)) {
             return in[0].taken(in[1].indices(), axis);
         }
-        const std::vector<Index> given = in[1].integers();
-        const std::size_t along = in[0].axis(axis);
         const auto position = [&](Index k) {
             return resolve_index("indices", given[k], along, in[0].shape(along));
         };
@@ -128,18 +130,26 @@ Item<T> fold_integers(Fold fold, Item<T> x, Over over, DataType type) {
     return map_integers<T>(truncated_quotient, std::array{x.reshaped(shape), count}, type);
 }
 
+/// What a fold of no elements like those of `x` gives.
+template <class T>
+Item<T> identity_of(Fold fold, const Item<T>& x, DataType type) {
+    if (fold < Fold::max) {
+        return x.like(fold == Fold::prod ? 1 : 0);
+    }
+    if (type == DataType::boolean) {
+        return x.like(fold == Fold::min ? 1 : 0);
+    }
+    if (!x.is_integer()) {
+        return x.like(fold == Fold::min ? infinity : -infinity);
+    }
+    const auto [least, most] = Narrowing(type).limits();
+    return full<Index>({}, fold == Fold::min ? most : least);
+}
+
 template <class T>
 [[gnu::noinline]] Item<T> folded(Fold fold, const Item<T>& x, Over over, DataType type) {
     if (x.size() == 0 && (x.is_integer() || fold >= Fold::max)) {
-        const auto [least, most] = Narrowing(type).limits();
-        const bool is_whole = x.is_integer() || type == DataType::boolean;
-        const Item<T> extreme = is_whole
-                                    ? Item<T>(full<Index>({}, fold == Fold::min ? most : least))
-                                    : x.like(fold == Fold::min ? infinity : -infinity);
-        return (fold < Fold::max            ? x.like(fold == Fold::prod ? 1 : 0)
-                : type == DataType::boolean ? x.like(extreme.number())
-                                            : extreme)
-            .broadcast(over.result(x.shape()));
+        return identity_of(fold, x, type).broadcast(over.result(x.shape()));
     }
     if (x.is_integer()) {
         return fold_integers(fold, x, over, type);
