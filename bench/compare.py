@@ -74,10 +74,9 @@ def duration(us: float) -> str:
     return f"{us / scale:.3g} {unit}"
 
 
-def against(value: float, target: float | None, at_least: bool = True) -> str:
-    """A figure, in bold if it misses its target."""
-    met = target is None or (value >= target if at_least else value <= target)
-    return f"{value:.3g}" if met else f"**{value:.3g}**"
+def ratio_text(value: float) -> str:
+    """A peer's figure over xgrad's, in bold if xgrad loses."""
+    return f"{value:.3g}" if value >= 1 else f"**{value:.3g}**"
 
 
 class Comparison:
@@ -86,30 +85,28 @@ class Comparison:
         self.bench: Path = options.build / "bench/xgrad_bench"
         self.bars: list[tuple[str, float]] = []
 
-    def field(self, spec: str) -> tuple[dict[str, Contestant], str, float | None]:
-        """A workload's contestants, description and target."""
+    def field(self, spec: str) -> tuple[dict[str, Contestant], str]:
+        """A workload's contestants and description."""
         name, _, text = spec.partition(":")
         sizes = tuple(map(int, text.split("x"))) if text else ()
         if name == "epoch":
             field = contest.epoch(self.options.build, self.options.data)
-            return field, "Fashion-MNIST with Adam", 2
+            return field, "Fashion-MNIST with Adam"
         if name in AGAINST_CPP:
-            what, peer, theirs, target = AGAINST_CPP[name]
+            what, peer, theirs = AGAINST_CPP[name]
             repeats = 1 if name == "sparse" else 9  # each makes a table of its own
             field = {"xgrad": program(self.bench, name, sizes, repeats)}
-            return field | {peer: program(self.bench, theirs, sizes, repeats)}, what, target
+            return field | {peer: program(self.bench, theirs, sizes, repeats)}, what
         if name in IMPORTED:
             import onnx_peer
 
-            what, usual, least = IMPORTED[name]
+            what, usual = IMPORTED[name]
             path, feeds = getattr(onnx_peer, name)(ROOT / "build/models", *(sizes or usual))
             os.environ["XGRAD_BENCH_ONNX"] = str(path)
             field = {"xgrad": program(self.bench, name, sizes or usual, 5)}
-            return field | {"ONNX Runtime": contest.timed(onnx_peer.step(path, feeds))}, what, least
-        if name in PROGRAMS:
-            workload = Workload(PROGRAMS[name][0], name, PROGRAMS[name][1], 1, ())
-        elif name in NETWORKS:
-            workload = Workload(NETWORKS[name][0], name, *NETWORKS[name][1:], ())
+            return field | {"ONNX Runtime": contest.timed(onnx_peer.step(path, feeds))}, what
+        if whole := (PROGRAMS | NETWORKS).get(name):
+            workload = Workload(whole[0], name, whole[1], ())
         else:
             workload = AGAINST_PYTHON[name]
         sizes = sizes or workload.sizes
@@ -119,10 +116,10 @@ class Comparison:
         field |= contest.python_peers(self.options.peers.split(","), spec)
         if self.options.threads == 1 and name in AGAINST_PYTHON:
             field["limit"] = program(self.bench, *least_work(name, sizes), 3)
-        return field, workload.what, workload.target
+        return field, workload.what
 
     def peer_row(self, spec: str) -> Row:
-        field, what, target = self.field(spec)
+        field, what = self.field(spec)
         results = hold(field, self.options.rounds)
         ours, limit = results.pop("xgrad"), results.pop("limit", None)
         if not results:
@@ -134,24 +131,23 @@ class Comparison:
                 sys.exit(f"{spec}: the loss is {ours['loss']}, but {theirs['loss']} in {name}")
         best = min(results, key=lambda name: results[name]["us"])
         peer, ratio = PEERS.get(best, best), results[best]["us"] / ours["us"]
-        if not peer.startswith(("xgrad", "the ")):
+        is_rival = not peer.startswith(("xgrad", "the "))
+        if is_rival:
             self.bars.append((f"{spec} ({peer})", ratio))
-        target = target if self.options.threads == 1 else None
         share = 100 * limit["us"] / ours["us"] if limit else None
         return [
             f"`{spec}`",
             "other sizes" if ":" in spec else what,
             duration(ours["us"]),
             f"{peer}, {duration(results[best]['us'])}",
-            against(ratio, target),
-            f"{target or ''}",
+            ratio_text(ratio) if is_rival else f"{ratio:.3g}",
             "" if share is None else f"{share:.0f}%",
         ]
 
     def peers(self) -> str:
         every = [*AGAINST_PYTHON, *ODD_SIZES, *PROGRAMS, *NETWORKS, *IMPORTED, "epoch"]
         specs = self.options.workloads or [*every, *AGAINST_CPP]
-        header = ["workload", "what", "xgrad", "fastest peer", "ratio", "target", "of the limit"]
+        header = ["workload", "what", "xgrad", "fastest peer", "ratio", "of the limit"]
         return table(header, map(self.peer_row, specs))
 
     def machine(self) -> str:
@@ -185,11 +181,11 @@ class Comparison:
                 us, stan_us, rate, stan_rate = stan_peer.compare(name, *places, self.options.rounds)
                 ratios.append((stan_us / us, rate / stan_rate))
                 self.bars.append((f"{name} (Stan)", stan_us / us))
-                gradient = [duration(us), duration(stan_us), against(stan_us / us, 1.5)]
-                sampling = [f"{rate:,.0f}", f"{stan_rate:,.0f}", against(rate / stan_rate, None)]
+                gradient = [duration(us), duration(stan_us), ratio_text(stan_us / us)]
+                sampling = [f"{rate:,.0f}", f"{stan_rate:,.0f}", ratio_text(rate / stan_rate)]
                 yield [f"`{name}`", what, *gradient, *sampling]
             first, second = map(statistics.geometric_mean, zip(*ratios, strict=True))
-            yield ["geometric mean", "", "", "", against(first, 3), "", "", against(second, 1.5)]
+            yield ["geometric mean", "", "", "", ratio_text(first), "", "", ratio_text(second)]
 
         header = ["model", "written with", "a gradient", "Stan's", "ratio"]
         return table([*header, "effective draws a second", "Stan's", "ratio"], rows())
@@ -217,8 +213,7 @@ class Comparison:
                 run = program(self.bench, AGAINST_PYTHON[name].program, AGAINST_PYTHON[name].sizes)
                 times = hold({"one": run, "two": on(2, run)}, self.options.rounds)
                 gain = times["one"]["us"] / times["two"]["us"]
-                target = 1.6 if name in ("chain", "gru_large") else None
-                yield [f"`{name}`", against(gain, target), *line.split(" | ")[2:5]]
+                yield [f"`{name}`", f"{gain:.3g}", *line.split(" | ")[2:5]]
 
         header = ["workload", "two threads against one", f"xgrad on {cores} cores"]
         return table([*header, "fastest peer", "ratio"], rows())
@@ -236,9 +231,9 @@ class Comparison:
                 yield [
                     f"`{name}`",
                     f"{usual['transient'] / 1e3:,.0f} kB",
-                    against(usual["allocations"], 0, at_least=False),
+                    f"{usual['allocations']:.0f}",
                     "x".join(map(str, sizes)),
-                    *(against(large[k] / small[k], 12, at_least=False) for k in ("us", "peak")),
+                    *(f"{large[k] / small[k]:.3g}" for k in ("us", "peak")),
                 ]
 
         header = ["workload", "working memory", "allocations", "tenfold from", "time", "memory"]
@@ -281,13 +276,13 @@ class Comparison:
             for name in ("libor", "garch", "burgers", "scalar"):
                 ours, theirs = (program(self.bench, name + who, (), 1)() for who in ("", "_adept"))
                 sizes = (f"{sample['tape'] / 1e3:,.0f} kB" for sample in (ours, theirs))
-                yield [f"`{name}`", *sizes, against(ours["tape"] / theirs["tape"], 2, False)]
+                yield [f"`{name}`", *sizes, ratio_text(theirs["tape"] / ours["tape"])]
 
         return table(["workload", "xgrad's tape", "Adept's", "ratio"], rows())
 
     def streams(self) -> str:
         def rows() -> Iterator[Row]:
-            for units, target in STREAMS.items():
+            for units in STREAMS:
                 field = {
                     "ours": program(self.bench, "stream", (units, 64)),
                     "old": program(Path(f"{self.bench}_released"), "stream", (units, 64)),
@@ -299,15 +294,14 @@ class Comparison:
                 ours, old, *others = hold(field, self.options.rounds).values()
                 if not math.isclose(ours["loss"], old["loss"], rel_tol=1e-4):
                     sys.exit(f"the stream gives {ours['loss']}, but the release {old['loss']}")
-                limits = zip(others, (1.3, 1.5, None, None), strict=True)
-                yield [
-                    str(units),
-                    *(f"{sample['us'] / 1.024:.0f} ns" for sample in (ours, old)),
-                    against(old["us"] / ours["us"], target),
-                    *(against(other["us"] / ours["us"], most, False) for other, most in limits),
-                ]
+                print(
+                    f"{units} units: {old['us'] / ours['us']:.3g} times the speed of release 0.1.0",
+                    file=sys.stderr,
+                )
+                multiples = (f"{other['us'] / ours['us']:.3g}" for other in others)
+                yield [str(units), f"{ours['us'] / 1.024:.0f} ns", *multiples]
 
-        header = ["units", "a frame", "in 0.1.0", "ratio", "one frame a call", "an LSTM"]
+        header = ["units", "a frame", "one frame a call", "an LSTM"]
         return table([*header, "as a `Stream`", "on silence"], rows())
 
     def peaks(self) -> str:
@@ -319,30 +313,23 @@ class Comparison:
                 ours = program(self.bench, name, sizes, 1)()["step"]
                 theirs = networks.peak_bytes(getattr(networks, name)(*sizes))
                 both = (f"{size / 1e6:.1f} MB" for size in (ours, theirs))
-                yield [f"`{name}`", *both, against(ours / theirs, 1, False)]
+                yield [f"`{name}`", *both, ratio_text(theirs / ours)]
 
         return table(["workload", "xgrad", "PyTorch", "ratio"], rows())
 
     def compiling(self) -> str:
         seconds = compile_time.measure(min(3, self.options.rounds))
-        quarter = seconds["libtorch"] / 4
-        rows: list[tuple[str, str, float | None]] = [
-            ("the README's curve fit, without its printing", "xgrad", quarter),
-            ("the same with `xgrad::runtime`", "runtime", 0.13 * seconds["libtorch"]),
-            ("with that and a precompiled header", "precompiled", 0.05 * seconds["libtorch"]),
-            ("the same in libtorch", "libtorch", None),
-            ("each further statement of five ops", "statement", 0.15),
-            ("a call of `Function::load`, with `xgrad::runtime`", "loading", 1),
-            ("`garch`'s gradient, with `<xgrad/scalar.hpp>`", "scalar", 2 * seconds["adept"]),
-            ("the same in Adept", "adept", None),
-        ]
-        return table(
-            ["compiling", "seconds", "target"],
-            (
-                [what, against(seconds[key], target, False), f"{target:.2g}" if target else ""]
-                for what, key, target in rows
-            ),
-        )
+        rows = {
+            "xgrad": "the README's curve fit, without its printing",
+            "runtime": "the same with `xgrad::runtime`",
+            "precompiled": "with that and a precompiled header",
+            "libtorch": "the same in libtorch",
+            "statement": "each further statement of five ops",
+            "loading": "a call of `Function::load`, with `xgrad::runtime`",
+            "scalar": "`garch`'s gradient, with `<xgrad/scalar.hpp>`",
+            "adept": "the same in Adept",
+        }
+        return table(["compiling", "seconds"], ([rows[key], f"{seconds[key]:.3g}"] for key in rows))
 
 
 def write_section(page: Path, name: str, content: str) -> None:
@@ -383,7 +370,7 @@ def main() -> None:
         measure: Callable[[], str] = getattr(comparison, name)
         if content := measure():
             write_section(ROOT / "docs/performance.md", name, content)
-    if "peers" in (options.only or SECTIONS):
+    if {"peers", "statistics"} <= set(options.only or SECTIONS):
         title = "The fastest peer's time over xgrad's, on one core"
         (ROOT / "docs/speed.svg").write_text(chart.chart(title, comparison.bars))
 

@@ -1,4 +1,4 @@
-// `chain` and `gru` on the GPU, for gpu_compare.py. Prints each one's name, median µs and loss.
+// Workloads on the GPU, for gpu_compare.py. Prints each one's name, median µs and loss.
 #include "inputs.hpp"
 
 #include <chrono>
@@ -54,6 +54,27 @@ int main() try {
     }
     const Tensor steps = fill({64, 32, 64}, 5);
     report("gru", rnn.parameters(), [&] { return xg::sum(xg::square(rnn(steps).y)); });
+
+    const xg::Offsets offsets = bench::ragged_offsets(128);
+    const xg::Ragged sequences(fill({offsets.rows(), 64}, 5), offsets);
+    report("ragged", rnn.parameters(),
+           [&] { return xg::sum(xg::square(rnn(sequences).y.values())); });
+
+    const Var w1(fill({784, 128}, 1, 0.03));
+    const Var b1(fill({128}, 2, 0.03));
+    const Var w2(fill({128, 10}, 3, 0.1));
+    const Var b2(fill({10}, 4, 0.1));
+    const xg::Parameters<float, xg::Cuda> weights{w1, b1, w2, b2};
+    const Tensor images = fill({64, 784}, 5);
+    const auto labels = xg::Indices(xt::arange(64) % 10).to<xg::Cuda>();
+    const auto mlp = [&](const auto& batch, const auto& classes) {
+        return xg::nn::cross_entropy(xg::matmul(xg::tanh(xg::matmul(batch, w1) + b1), w2) + b2,
+                                     classes);
+    };
+    report("mlp", weights, [&] { return mlp(images, labels); });
+    const auto traced = xg::trace_function<float, xg::Cuda>(mlp, weights, xg::Input{"x", {64, 784}},
+                                                            xg::IndexInput{"labels", {64}});
+    report("traced_mlp", weights, [&] { return traced(images, labels); });
 } catch (const xg::Error& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 1;

@@ -23,14 +23,14 @@ def timed(step: peers.Step) -> tuple[float, float]:
     return peers.median_us(batch) / steps, batch()
 
 
-def chain_peers() -> dict[str, peers.Step]:
-    variables, constants, loss = peers.problem("chain", CHAIN, torch, torch.logsumexp)
+def array_peers(name: str, sizes: tuple[int, ...]) -> dict[str, peers.Step]:
+    variables, constants, loss = peers.problem(name, sizes, torch, torch.logsumexp)
     params = [torch.from_numpy(p).to(DEVICE).requires_grad_() for p in variables]
-    y = torch.from_numpy(constants[0]).to(DEVICE)
+    data = [torch.from_numpy(c).to(DEVICE) for c in constants]
 
     def step_of(f: Any) -> peers.Step:
         def step() -> Any:
-            value = f(*params, y)
+            value = f(*params, *data)
             torch.autograd.grad(value, params)
             return value.detach()
 
@@ -51,10 +51,10 @@ def main() -> None:
     ours = {
         name: (float(us), float(loss)) for name, us, loss in map(str.split, output.splitlines())
     }
-    fields = {
-        "chain": chain_peers(),
-        "gru": {"cuDNN": peers.torch_recurrence("gru", peers.SIZES["gru"], DEVICE)},
-    }
+    mlp = array_peers("mlp", peers.SIZES["mlp"])
+    fields = {"chain": array_peers("chain", CHAIN), "mlp": mlp, "traced_mlp": mlp}
+    for name in ("gru", "ragged"):
+        fields[name] = {"cuDNN": peers.torch_recurrence(name, peers.SIZES[name], DEVICE)}
     agree = True
     for name, field in fields.items():
         us, loss = ours[name]

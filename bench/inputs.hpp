@@ -20,4 +20,13 @@ xg::Tensor<T> fill(const xg::Shape& shape, int k, double scale = 1) {
     return {shape, values};
 }
 
+/// Sequences of 1 to 125 steps.
+inline xg::Offsets ragged_offsets(std::int64_t count) {
+    std::vector<std::int64_t> lengths(count);
+    for (std::int64_t i = 0; i < count; ++i) {
+        lengths[i] = 1 + (i * 37 % 64) * (i * 37 % 64) / 32;
+    }
+    return xg::Offsets::from_lengths(lengths);
+}
+
 }  // namespace bench

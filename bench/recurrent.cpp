@@ -30,11 +30,7 @@ void dense(benchmark::State& state, const bench::Sizes& sizes) {
 void ragged(benchmark::State& state, const bench::Sizes& sizes) {
     const auto rnn = layer(sizes[1], sizes[2]);
     const auto leaves = rnn.parameters();
-    std::vector<std::int64_t> lengths(sizes[0]);
-    for (std::int64_t i = 0; i < sizes[0]; ++i) {
-        lengths[i] = 1 + (i * 37 % 64) * (i * 37 % 64) / 32;
-    }
-    const auto offsets = xg::Offsets::from_lengths(lengths);
+    const xg::Offsets offsets = bench::ragged_offsets(sizes[0]);
     const xg::Ragged x(bench::fill<float>({offsets.rows(), sizes[1]}, 5), offsets);
     bench::time_training(state, [&] {
         leaves.zero_grad();

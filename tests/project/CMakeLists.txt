@@ -32,10 +32,16 @@ list(JOIN flags " " flags)
 set(script ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${flags}")
 add_test(NAME "each common mistake is one compile error"
          COMMAND ${script} -P ${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cmake)
+set(parts "")
+foreach(part mpi onnx prob sundials)
+    if(TARGET xgrad::${part})
+        string(APPEND parts " ${part}")
+    endif()
+endforeach()
 foreach(way package FetchContent compiler)
     add_test(NAME "a host fits a curve, by ${way}"
-             COMMAND ${script} -DWAY=${way} "-DGENERATOR=${CMAKE_GENERATOR}" -DWITH_MPI=$<TARGET_EXISTS:xgrad::mpi>
-                     -P ${CMAKE_CURRENT_SOURCE_DIR}/hosts.cmake)
+             COMMAND ${script} -DWAY=${way} "-DGENERATOR=${CMAKE_GENERATOR}" "-DPARTS=${parts}"
+                     -DEIGEN=${XGRAD_EIGEN_INCLUDE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/hosts.cmake)
 endforeach()
 
 # The C++ blocks of a page are put together into one program, which must run without an error.

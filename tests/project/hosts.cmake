@@ -1,4 +1,5 @@
-# Builds and runs the curve fit outside the checkout, in the way that WAY names.
+# Builds and runs the curve fit outside the checkout, in the way that WAY names. A CMake host also
+# links the optional PARTS, and includes every public header that those allow.
 cmake_minimum_required(VERSION 3.22)
 
 function(run)
@@ -32,11 +33,16 @@ if(WAY STREQUAL "package")
         message(FATAL_ERROR "without its dependencies, it says:\n${complaint}")
     endif()
 
-    execute_process(COMMAND ${configure} -S . -B no_mpi ${source} -DWITH_MPI=ON -DMPI_CXX_COMPILER=/bin/false
+    execute_process(COMMAND ${configure} -S . -B no_mpi ${source} -DPARTS=mpi -DMPI_CXX_COMPILER=/bin/false
                             -DMPI_SKIP_GUESSING=ON
                     WORKING_DIRECTORY ${work} OUTPUT_QUIET ERROR_VARIABLE complaint)
-    if(NOT complaint MATCHES "xgrad::mpi")
-        message(FATAL_ERROR "without MPI, its target is still defined:\n${complaint}")
+    if(NOT complaint MATCHES "xgrad::mpi needs MPI: install libopenmpi-dev")
+        message(FATAL_ERROR "without MPI, it says:\n${complaint}")
+    endif()
+    execute_process(COMMAND ${configure} -S . -B no_mpi -DPARTS=porb
+                    WORKING_DIRECTORY ${work} OUTPUT_QUIET ERROR_VARIABLE complaint)
+    if(NOT complaint MATCHES "xgrad has no component porb")
+        message(FATAL_ERROR "of a part that does not exist, it says:\n${complaint}")
     endif()
 elseif(WAY STREQUAL "FetchContent")
     foreach(part CMakeLists.txt LICENSE README.md cmake include runtime)
@@ -49,7 +55,21 @@ elseif(WAY STREQUAL "FetchContent")
 endif()
 
 if(source)
-    run(${configure} -S . -B build ${source} -DWITH_MPI=${WITH_MPI})
+    separate_arguments(PARTS)
+    file(GLOB headers RELATIVE ${ROOT}/include/xgrad ${ROOT}/include/xgrad/*.hpp)
+    set(text "#include \"curve_fit.cpp\"\n")
+    foreach(header ${headers})
+        cmake_path(GET header STEM part)
+        if(part STREQUAL eigen AND EIGEN)
+            string(APPEND text "#include <xgrad/eigen.hpp>\n")
+            list(APPEND source -DCMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES=${EIGEN})
+        elseif(part IN_LIST PARTS OR NOT part MATCHES "eigen|mpi|onnx|prob")
+            string(APPEND text "#include <xgrad/${header}>\n")
+        endif()
+    endforeach()
+    file(WRITE ${work}/all.cpp "${text}")
+    file(WRITE ${work}/parts.cmake "set(PARTS \"${PARTS}\" CACHE STRING \"\")")
+    run(${configure} -S . -B build ${source} -DSOURCE=all.cpp -C parts.cmake)
     run(${CMAKE_COMMAND} --build build)
     file(READ ${work}/build/compile_commands.json commands)
     separate_arguments(own_flags UNIX_COMMAND "$ENV{CXXFLAGS}")

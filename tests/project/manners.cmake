@@ -1,4 +1,4 @@
-# The headers leave a host's names and its output alone.
+# The headers leave a host's names and its output alone, and only one knows the platform.
 cmake_minimum_required(VERSION 3.22)
 file(GLOB_RECURSE headers ${INCLUDE_DIR}/*.hpp)
 if(NOT headers)
@@ -8,7 +8,7 @@ foreach(header ${headers})
     file(STRINGS ${header} lines REGEX "^# *define |using namespace|^namespace |^using |std::c(out|err|log)|printf")
     # Two macros stand in for broken intrinsics and are restored; the rest reconciles other CBLAS headers.
     list(FILTER lines EXCLUDE REGEX "define (XGRAD_|_mm512_mask_blend_|CXXBLAS_DRIVERS_CBLAS_H|__GSL_CBLAS_H__)")
-    list(FILTER lines EXCLUDE REGEX "^namespace (xg[ :]|detail|symbolic|reducers|sealed|blas |cxxblas::CBLAS )|^  +using namespace|^ *//")
+    list(FILTER lines EXCLUDE REGEX "^namespace (xg[ :]|detail|symbolic|reducers|sealed|blas |win32 |posix |cxxblas::CBLAS )|^  +using namespace|^ *//")
     file(READ ${header} text)
     string(FIND "${text}" "\nnamespace xg" inside)
     string(FIND "${text}" "\nusing " first_using)
@@ -16,6 +16,11 @@ foreach(header ${headers})
         list(FILTER lines EXCLUDE REGEX "^using [^n]")
     endif()
     list(FILTER lines INCLUDE REGEX .)  # a semicolon leaves an empty item
+    if(NOT header MATCHES "core/platform.hpp")
+        file(STRINGS ${header} particular REGEX
+             "_WIN32|__APPLE__|__linux__|__ELF__|__clang__|__GNUC__|_MSC_VER|__builtin_|__attribute__|asm[ _(]|<sys/|<(unistd|dlfcn|fcntl|pthread|windows)[.]h>")
+        list(APPEND lines ${particular})
+    endif()
     if(lines)
         message(SEND_ERROR "${header} has: ${lines}")
     endif()

@@ -37,7 +37,10 @@ struct LstmResult {
 
 }}  // namespace xg::nn::XGRAD_ISA
 
-namespace xg::detail { inline namespace XGRAD_ISA { namespace sealed {
+namespace xg::detail { inline namespace XGRAD_ISA {
+
+// The layers inherit their public members from here.
+namespace sealed {
 
 template <class Layer, class T, class Device, CellKind kind>
 class Recurrent {
@@ -147,7 +150,9 @@ private:
     Parameters<T, Device> parameters_;
 };
 
-}}}  // namespace xg::detail::XGRAD_ISA::sealed
+}  // namespace sealed
+
+}}  // namespace xg::detail::XGRAD_ISA
 
 namespace xg::nn { inline namespace XGRAD_ISA {
 

@@ -22,6 +22,14 @@ struct Memory {
     std::map<const char*, std::size_t> live;
     std::multimap<std::size_t, char*> free;
     std::mutex mutex;
+
+    // Each access changes the protection of every page in use.
+    Memory() { ::madvise(base, capacity, MADV_HUGEPAGE); }
+
+    void protect(int how) const {
+        constexpr std::size_t whole_pages = std::size_t{1} << 26;
+        ::mprotect(base, std::min(capacity, (used / whole_pages + 1) * whole_pages), how);
+    }
 };
 
 Memory& memory() {
@@ -32,11 +40,11 @@ Memory& memory() {
 }  // namespace
 
 Access::Access() : lock_(memory().mutex) {
-    ::mprotect(memory().base, memory().used, PROT_READ | PROT_WRITE);
+    memory().protect(PROT_READ | PROT_WRITE);
 }
 
 Access::~Access() {
-    ::mprotect(memory().base, memory().used, PROT_NONE);
+    memory().protect(PROT_NONE);
 }
 
 bool Access::holds(const void* start, std::size_t bytes) const {
@@ -61,7 +69,7 @@ void* Access::allocate(std::size_t bytes) const {
         return nullptr;
     } else {
         all.used += (bytes / margin + 3) * margin;
-        ::mprotect(all.base, all.used, PROT_READ | PROT_WRITE);
+        all.protect(PROT_READ | PROT_WRITE);
     }
     std::memset(block - margin, 0xff, margin + std::min(bytes, largest_poisoned));
     std::memset(block + bytes, 0xff, margin);
