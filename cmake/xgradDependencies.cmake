@@ -55,11 +55,11 @@ target_include_directories(xgrad::dependencies INTERFACE ${xgrad_include_dirs})
 find_package(Threads REQUIRED)
 target_link_libraries(xgrad::dependencies INTERFACE BLAS::BLAS Threads::Threads ${CMAKE_DL_LIBS})
 
-# Objects have more sections than the plain format takes, and g++ does not align the stack for AVX.
+# Objects have more sections than the plain format takes. core/platform.hpp explains the other flags.
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(xgrad::dependencies INTERFACE
-                           "$<$<COMPILE_LANGUAGE:CXX>:-Wa,-mbig-obj;-Wa,-muse-unaligned-vector-move>")
-    target_compile_definitions(xgrad::dependencies INTERFACE XGRAD_UNALIGNED_MOVES)
+                           "$<$<COMPILE_LANGUAGE:CXX>:-fno-ipa-ra;-Wa,-mbig-obj;-Wa,-muse-unaligned-vector-move>")
+    target_compile_definitions(xgrad::dependencies INTERFACE XGRAD_MINGW_FLAGS)
 endif()
 
 # OpenBLAS includes LAPACK; with other libraries, the matrix ops and least_squares need one.

@@ -17,7 +17,7 @@ struct Several {
         constexpr Index most_threads = Index{1} << 16;
         for (Index k = 0; k < count; ++k) {
             items[k] = all[first + k];
-            threads = std::clamp(divided_up(items[k].size, 32) * 32, threads, most_threads);
+            threads = std::clamp(rounded_up(items[k].size, 32), threads, most_threads);
         }
     }
 };

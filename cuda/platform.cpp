@@ -197,7 +197,7 @@ void launch(const void* kernel, unsigned blocks, const void* parameter) {
 }
 
 // The default stream cannot be captured, and other threads may be using the host's. A stream that
-// does not block, in the thread-local mode, leaves them undisturbed.
+// does not block, in the thread-local mode, lets them do all but wait for the whole device.
 std::shared_ptr<void> capture(const std::function<void()>& work) {
     const char* const what = "capturing a graph";
     const OnDevice guard;

@@ -195,7 +195,8 @@ struct Steps {
     /// Null unless these steps recur. Large ones have no use for a graph, and would hold much.
     std::shared_ptr<Kept> kept() const {
         static Recurring& loops = *new Recurring(32);
-        if (is_recording() || longest < 4 || (count + n) * 4 * n > Index{1} << 21) {
+        if (!Recording::is_allowed() || is_recording() || longest < 4 ||
+            (count + n) * 4 * n > Index{1} << 21) {
             return nullptr;
         }
         std::vector<Index> key{static_cast<Index>(of.kind), n, back ? 1 : 0};

@@ -13,6 +13,7 @@ namespace xg::detail::cuda {
 struct Recording::Notes {
     std::vector<std::function<void()>> commands;
     bool spoiled = false;
+    std::size_t bytes_taken = 0;
     std::map<void*, std::size_t> sizes;  // of what it has allocated
     /// What the commands use and no array holds. Later commands may take a block of known size.
     std::multimap<std::size_t, void*> spare;
@@ -30,13 +31,17 @@ struct Recording::Notes {
 
 namespace {
 
+/// A Recording holds its memory for good, and work on more than this is not bound by its launches.
+constexpr std::size_t most_recorded_bytes = std::size_t{256} << 20;
+
+constinit std::atomic<bool> graphs{true};
 constinit std::atomic<Fault*> record{nullptr};
 constinit thread_local Recording::Notes* notes = nullptr;
 
 template <class Command>
 void queue(Command command) {
     command();
-    if (notes != nullptr) {
+    if (is_recording()) {
         notes->commands.emplace_back(std::move(command));
     }
 }
@@ -66,17 +71,19 @@ void queue(Command command) {
 
 void* allocate(std::size_t bytes) {
     bytes = std::max<std::size_t>(bytes, 1);
-    if (notes == nullptr) {
+    if (!is_recording()) {
         return platform::allocate(bytes);
     }
     if (const auto spare = notes->spare.extract(bytes)) {
         return spare.mapped();
     }
+    notes->bytes_taken += bytes;
+    notes->spoiled = notes->bytes_taken > most_recorded_bytes;
     return notes->sizes.emplace(platform::allocate(bytes), bytes).first->first;
 }
 
 void release(void* memory) noexcept {
-    if (notes == nullptr) {
+    if (!is_recording()) {
         platform::release(memory);
         return;
     }
@@ -89,7 +96,7 @@ bool is_on_device(const void* memory) {
 }
 
 void upload(void* to, const void* host, std::size_t bytes) {
-    if (bytes > 0 && notes == nullptr) {
+    if (bytes > 0 && !is_recording()) {
         platform::upload({to, host, bytes});
     } else if (bytes > 0) {
         void* const constant = notes->spare.emplace(0, platform::allocate(bytes))->second;
@@ -122,7 +129,7 @@ Fault* fault_record() {
 }
 
 void launch(const void* kernel, unsigned blocks, std::span<const std::byte> parameter) {
-    if (notes == nullptr) {
+    if (!is_recording()) {
         platform::launch(kernel, blocks, parameter.data());
         return;
     }
@@ -140,13 +147,17 @@ template void gemm(const platform::Gemm<float>&);
 template void gemm(const platform::Gemm<double>&);
 
 bool is_recording() {
-    return notes != nullptr;
+    return notes != nullptr && !notes->spoiled;
 }
 
 void spoil_recording() {
     if (notes != nullptr) {
         notes->spoiled = true;
     }
+}
+
+bool Recording::is_allowed() {
+    return graphs;
 }
 
 Recording::Recording(const std::function<void()>& work) {
@@ -163,12 +174,14 @@ Recording::Recording(const std::function<void()>& work) {
     if (own->spoiled) {
         return;
     }
-    if (!own->commands.empty()) {
-        own->graph = platform::capture([&] {
+    try {
+        own->graph = own->commands.empty() ? nullptr : platform::capture([&] {
             for (const auto& command : own->commands) {
                 command();
             }
         });
+    } catch (const DeviceError&) {
+        return;  // as when another thread waits for the whole device; the work itself has run
     }
     own->commands = {};
     notes_ = std::move(own);
@@ -182,3 +195,7 @@ void Recording::replay() const {
 }
 
 }  // namespace xg::detail::cuda
+
+void xg::set_cuda_graphs(bool allowed) {
+    detail::cuda::graphs = allowed;
+}

@@ -66,8 +66,4 @@ Matrix<V> dense_rows(V* data, Index rows, Index cols) {
     return {data, rows, cols, cols, 1};
 }
 
-inline Index divided_up(Index count, Index divisor) {
-    return (count + divisor - 1) / divisor;
-}
-
 }  // namespace xg::detail::cuda

@@ -172,14 +172,22 @@ void Square<T>::determinants(bool positive, T* values, T* signs) const {
     }
     for_each(lu.count, [=, all = lu.factors.data(), swaps = lu.pivots.data(), order = n,
                         fault = fault_record()] __device__(Index i) {
-        double sum = 0;
-        double sign = 1;
-        for (Index k = 0; k < order && sign != 0; ++k) {
-            const double pivot = all[(i * order + k) * order + k];
-            sum += log(fabs(pivot));
-            sign *= pivot == 0 ? 0 : (pivot < 0) == (swaps[i * order + k] == k + 1) ? -1 : 1;
+        double mantissa = 1;  // kept apart from its exponent, so that it cannot overflow
+        int exponent = 0;
+        for (Index k = 0; k < order; ++k) {
+            int own = 0;
+            int carried = 0;
+            const double pivot = frexp(static_cast<double>(all[(i * order + k) * order + k]), &own);
+            mantissa = frexp(swaps[i * order + k] == k + 1 ? mantissa * pivot : -mantissa * pivot,
+                             &carried);
+            exponent += own + carried;
         }
-        values[i] = static_cast<T>(signs != nullptr ? sum : sign * exp(sum));
+        const int sign = mantissa > 0 ? 1 : mantissa < 0 ? -1 : 0;
+        const double size = ldexp(fabs(mantissa), exponent);
+        const double logarithm = size > 0x1p-1000 && size < 0x1p1000
+                                     ? log(size)
+                                     : log(fabs(mantissa)) + exponent * log(2.0);
+        values[i] = static_cast<T>(signs != nullptr ? logarithm : sign * size);
         if (signs != nullptr) {
             signs[i] = static_cast<T>(sign);
         }

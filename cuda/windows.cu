@@ -12,7 +12,7 @@ __device__ void for_each_holder(const WindowAxis& rows, const WindowAxis& cols, 
                                 F f) {
     const auto along = [](const WindowAxis& axis, Index at, auto visit) {
         const Index reach = at + axis.before - (axis.taps - 1) * axis.dilation;
-        for (Index window = reach > 0 ? (reach + axis.stride - 1) / axis.stride : 0;
+        for (Index window = reach > 0 ? divided_up(reach, axis.stride) : 0;
              window < axis.windows && axis.element(window, 0) <= at; ++window) {
             if (const Index distance = at - axis.element(window, 0);
                 distance % axis.dilation == 0) {

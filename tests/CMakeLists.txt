@@ -80,6 +80,9 @@ if(NOT XGRAD_QUICK_TESTS)
         set(sources onnx/exports.cpp onnx/imports.cpp onnx/standard.cpp)
         target_sources(science_tests PRIVATE ${sources})
         set_source_files_properties(${sources} PROPERTIES UNITY_GROUP onnx)
+        if(MINGW)  # or the object would have more names than its format takes
+            target_compile_options(science_tests PRIVATE -O1)
+        endif()
         add_test(NAME "ONNX's checker and ONNX Runtime take what is exported"
                  COMMAND sh -c [[exec "${XGRAD_ONNX_PYTHON:?skipped: it must have onnx/requirements.txt}" "$@"]] sh
                          ${CMAKE_CURRENT_SOURCE_DIR}/onnx/check_exports.py $<TARGET_FILE:xgrad_tests>)
@@ -99,7 +102,7 @@ if(ZLIB_FOUND AND NOT XGRAD_QUICK_TESTS)
     target_link_libraries(xgrad_tests PRIVATE ZLIB::ZLIB)
 endif()
 
-target_link_libraries(xgrad_tests PRIVATE test_main)
+target_link_libraries(xgrad_tests PRIVATE test_main $<$<BOOL:${MINGW}>:quadmath>)
 # Each case runs alone with several threads.
 catch_discover_tests(xgrad_tests ${cases} PROPERTIES LABELS unit ENVIRONMENT OMP_NUM_THREADS=3
                      SKIP_REGULAR_EXPRESSION "skipped:")

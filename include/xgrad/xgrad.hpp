@@ -1,4 +1,5 @@
-// All of xgrad.
+// All of xgrad but <xgrad/prob.hpp>, <xgrad/ode.hpp>, <xgrad/onnx.hpp>, <xgrad/eigen.hpp> and
+// <xgrad/mpi.hpp>.
 #pragma once
 
 #include <xgrad/check.hpp>

@@ -92,6 +92,20 @@ TEST_CASE("cuda: the launches of chain and mlp") {
     CHECK(counts_of({input}, [&] { return g(input); }) == std::array{5, 0, 2, 0, 0});
 }
 
+TEST_CASE("cuda: no graph holds much memory, and graphs can be turned off") {
+    const auto graphs_at = [](std::int64_t rows) {
+        const Leaf x(array({rows, 1}));
+        const auto f = xg::compile(
+            [](const Leaf& a) { return xg::sum(xg::softmax(a * xg::transpose(a), 1)); }, x);
+        return counts_of({x}, [&] { return f(x); })[2];
+    };
+    CHECK(graphs_at(100) == 2);
+    CHECK(graphs_at(6000) == 0);
+    xg::set_cuda_graphs(false);
+    CHECK(graphs_at(100) == 0);
+    xg::set_cuda_graphs(true);
+}
+
 TEST_CASE("cuda: the launches of gru, cnn and transformer") {
     using namespace xg::nn;
     xg::Rng rng;

@@ -65,6 +65,7 @@ TEST_CASE("cuda: determinants") {
     expect_same_again(f, {{{2, 2}}});
     const auto singular = xg::reshape(on_gpu({1, 2, 2, 4}), {2, 2});
     CHECK_VALUES(xg::det(singular), {0});
+    CHECK_VALUES(xg::det(xg::diag(on_gpu({0x1p900, 0x1p900, -0x1p-900, 5}))), {-5 * 0x1p900});
     CHECK_VALUES(xg::slogdet(singular).log_abs, {-inf});
 }
 

@@ -82,7 +82,7 @@ TEST_CASE("least_squares reaches NIST's certified parameters and standard errors
     int runs = 0;
     int passed = 0;
     for (const auto& entry : std::filesystem::directory_iterator(*folder)) {
-        const std::string name = entry.path().stem();
+        const std::string name = entry.path().stem().string();
         const Certified problem(entry.path());
         const xg::Tensor<double> y =
             name == "Nelson" ? log(vec(problem.data[0])).eval() : vec(problem.data[0]);

@@ -245,3 +245,22 @@ TEST_CASE("a logistic regression on separable data has no minimum") {
         CHECK_FALSE(fit.converged);
     }
 }
+
+TEST_CASE("an exact fit converges, though its factors are not unique") {
+    using Array = xg::Tensor<double>;
+    for (int seed = 1; seed <= 20; ++seed) {
+        xg::Rng rng(seed);
+        const Array right = xg::normal<double>({2, 9}, 0, 1, rng);
+        const Array full = xg::matmul(xg::normal<double>({12, 2}, 0, 1, rng), right);
+        const Array seen = xg::uniform<double>({12, 9}, 0, 1, rng) < 0.75;
+        const Model<double> misses = [&](const xg::Var<double>& p) -> xg::Var<double> {
+            const auto parts = xg::split(p, {24}, 0);
+            return seen *
+                   (xg::matmul(xg::reshape(parts[0], {12, 2}), xg::reshape(parts[1], {2, 9})) -
+                    full);
+        };
+        const auto fit = xg::least_squares(misses, xg::normal<double>({42}, 0, 0.3, rng));
+        CAPTURE(seed, fit.value, fit.message);
+        CHECK((fit.converged || fit.value > 1e-20));
+    }
+}

@@ -235,3 +235,13 @@ TEST_CASE("a WaveNet streams in float, and a trained one matches its authors' pl
 
 #undef STREAMS
 #undef REFUSES
+
+TEST_CASE("a streamed scan in float does not drift") {
+    const auto f = xg::trace_function<float>(
+        [](const xg::Var<float>& x) { return xg::linear_scan(0.9999, x, 0) + xg::cumsum(x, 0); },
+        xg::Input{"x", {xg::dynamic}});
+    std::vector<float> signal(100'000, 0.01F);
+    const Values whole = values_of(f(xg::tensor(signal)));
+    xg::Stream<float>(f).process(signal, signal);
+    CHECK(difference({signal.begin(), signal.end()}, whole, 1e-7, 1) == "");
+}

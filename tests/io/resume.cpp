@@ -87,7 +87,8 @@ TEST_CASE("a sharded checkpoint loads through its index") {
                 xg::load(index("model-1.safetensors"), params));
     CHECK_ERROR(FormatError, "a file in the index's folder",
                 xg::load(index("../model-2.safetensors"), params));
-    CHECK_ERROR(FormatError, "not a safetensors file", xg::load(index(path.filename()), params));
+    CHECK_ERROR(FormatError, "not a safetensors file",
+                xg::load(index(path.filename().string()), params));
     CHECK_VALUES(params[0], {0});
     xg::load(index("model-2.safetensors"), params);
     CHECK_VALUES(params[0], {1});

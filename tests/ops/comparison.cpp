@@ -44,3 +44,7 @@ TEST_CASE("comparisons of equal values, NaNs and infinities") {
     CHECK_VALUES(!a, {0, 0, 0});
     CHECK_VALUES(a && b, {1, 1, 1});
 }
+
+TEST_CASE("equal takes two arrays of Indices") {
+    CHECK_VALUES(xg::mean(xg::equal(xg::tensor({{1, 2}, {3, 3}}), xg::tensor({3, 2}))), {0.5});
+}

@@ -125,4 +125,17 @@ TEST_CASE("nuts says what went wrong") {
     CHECK_ERROR(ShapeError, "x0 is empty", sample(standard, {}));
 }
 
+TEST_CASE("a forgotten sum is named, and a constant quantity raises no alarm") {
+    xg::Rng rng;
+    CHECK_ERROR(ShapeError, "nuts: the log density must be one number, got [2]",
+                xg::prob::nuts([](const xg::Var<double>& x) { return -x * x; }, vec({0, 0}), rng));
+    const auto warns = [](const xg::Tensor<double>& draws) {
+        return (std::ostringstream() << xg::prob::summarize(draws)).str().find("warning") !=
+               std::string::npos;
+    };
+    const auto fixed = xg::full<double>({4, 1000, 1}, 0.1);
+    CHECK(warns(fixed));
+    CHECK_FALSE(warns(xg::concat({fixed, xg::normal<double>(fixed.shape(), 0, 1, rng)}, 2)));
+}
+
 }  // namespace sampling

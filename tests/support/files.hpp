@@ -19,7 +19,9 @@ public:
     Folder& operator=(const Folder&) = delete;
     ~Folder();
 
-    Path operator/(const std::string& name) const { return path_ / name; }
+    Path operator/(const std::string& name) const {
+        return path_ / std::u8string(name.begin(), name.end());
+    }
     std::ptrdiff_t file_count() const;
 
 private:

@@ -22,10 +22,12 @@
 #error "xgrad reports errors by exceptions: add -fexceptions for the files that include it"
 #endif
 
-// On Windows, g++ spills AVX registers with aligned moves to a stack that it does not align.
-#if defined(__MINGW64__) && !defined(__clang__) && defined(__AVX__) && \
-    !defined(XGRAD_UNALIGNED_MOVES)
-#error "with AVX, MinGW's g++ needs -Wa,-muse-unaligned-vector-move -DXGRAD_UNALIGNED_MOVES"
+// On Windows, g++ has two faults that only flags avoid. It spills AVX registers with aligned moves
+// to a stack that it does not align. And a caller counts on the registers that its own copy of an
+// inline function leaves alone, though the linker may keep another file's, which gives wrong
+// results.
+#if defined(__MINGW64__) && !defined(__clang__) && !defined(XGRAD_MINGW_FLAGS)
+#error "MinGW's g++ needs -fno-ipa-ra -Wa,-mbig-obj,-muse-unaligned-vector-move -DXGRAD_MINGW_FLAGS"
 #endif
 
 #include <xgrad/core/version.hpp>
@@ -467,9 +469,11 @@ void hold_with_thread_state() {
 #if defined(XGRAD_PLATFORM_FILES) && !defined(XGRAD_PLATFORM_FILES_INCLUDED)
 #define XGRAD_PLATFORM_FILES_INCLUDED
 
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 #include <span>
 #include <system_error>
 
@@ -501,6 +505,7 @@ struct Position {
 Word last_error() XGRAD_SYMBOL("GetLastError");
 void* open(const wchar_t* path, Word access, Word sharing, void* security, Word creation,
            Word flags, void* model) XGRAD_SYMBOL("CreateFileW");
+int facts_of(void* file, Word* facts) XGRAD_SYMBOL("GetFileInformationByHandle");
 int size(void* file, std::uint64_t* bytes) XGRAD_SYMBOL("GetFileSizeEx");
 int read(void* file, void* to, Word bytes, Word* done, Position* at) XGRAD_SYMBOL("ReadFile");
 int write(void* file, const void* from, Word bytes, Word* done, Position* at)
@@ -531,7 +536,12 @@ inline Handle open_to_read(const Path& path) {
     return win32::open_shared(path, 0x80000000, 3);
 }
 
-inline std::uint64_t size_of(const Handle& file) {
+inline std::optional<std::uint64_t> regular_size(const Handle& file) {
+    std::array<win32::Word, 13> facts{};  // the first has the attributes
+    constexpr win32::Word is_folder = 16;
+    if (win32::facts_of(file.get(), facts.data()) == 0 || (facts[0] & is_folder) != 0) {
+        return std::nullopt;
+    }
     std::uint64_t bytes = 0;
     win32::require(win32::size(file.get(), &bytes) != 0);
     return bytes;
@@ -574,10 +584,12 @@ inline void put_in_place(Handle file, const Path& path, const Path& target) {
         return;
     }
     const Path aside = Path(path).replace_extension(".old");
-    win32::require(moves(target, aside));
+    const bool is_aside = moves(target, aside);
     if (!moves(path, target)) {
         const auto error = static_cast<int>(win32::last_error());
-        moves(aside, target);
+        if (is_aside) {
+            moves(aside, target);
+        }
         throw std::system_error(error, std::system_category());
     }
     std::error_code ignored;
@@ -643,10 +655,11 @@ inline Handle open_to_read(const Path& path) {
     return file;
 }
 
-inline std::uint64_t size_of(const Handle& file) {
+/// Nothing for a folder, a pipe or a device.
+inline std::optional<std::uint64_t> regular_size(const Handle& file) {
     struct stat status{};
     posix::require(::fstat(posix::number_of(file), &status) == 0);
-    return static_cast<std::uint64_t>(status.st_size);
+    return S_ISREG(status.st_mode) ? std::optional<std::uint64_t>(status.st_size) : std::nullopt;
 }
 
 /// Returns 0 at the file's end. Threads may read one file at once.

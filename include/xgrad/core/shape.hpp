@@ -23,6 +23,15 @@ namespace detail {
 
 using Index = std::int64_t;
 
+/// The parts of `unit` that it takes to cover `count`, which is not negative.
+constexpr Index divided_up(Index count, Index unit) {
+    return (count + unit - 1) / unit;
+}
+
+constexpr Index rounded_up(Index count, Index unit) {
+    return divided_up(count, unit) * unit;
+}
+
 template <class V>
 concept Whole = std::integral<V> && !std::same_as<V, bool>;
 
@@ -131,11 +140,7 @@ private:
 
 /// The shape as text: `[2, 3]`.
 [[gnu::cold]] inline std::string to_string(const Shape& shape) {
-    std::string text = "[";
-    for (const std::int64_t extent : shape) {
-        text += detail::join({text.size() > 1 ? ", " : "", extent});
-    }
-    return text + "]";
+    return "[" + detail::join_all(shape) + "]";
 }
 
 inline std::ostream& operator<<(std::ostream& out, const Shape& shape) {

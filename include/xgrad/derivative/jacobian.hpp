@@ -119,6 +119,7 @@ auto value_and_jacobian(F&& f, const A& x) {
     return std::tuple(call.value(), detail::jacobian_of(call));
 }
 
+/// The derivative of `f(x)` by `x`, of shape `[outputs..., inputs...]`.
 template <class F, detail::ArrayLike A>
 auto jacobian(F&& f, const A& x) {
     return std::get<1>(value_and_jacobian(f, x));

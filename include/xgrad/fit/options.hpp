@@ -31,6 +31,7 @@ namespace xg { inline namespace XGRAD_ISA {
 
 template <class T>
 struct FitOptions {
+    /// Each bound is a number, a list or an array that broadcasts to x.
     detail::Limit<T> lower = -std::numeric_limits<T>::infinity();
     detail::Limit<T> upper = std::numeric_limits<T>::infinity();
     std::int64_t max_iterations = 2000;
@@ -44,8 +45,8 @@ template <class T>
 struct FitResult {
     Tensor<T> x;  ///< the best point found, in the shape of x0
     T value = 0;
-    bool converged = false;
-    std::string message;  ///< why it ended
+    bool converged = false;  ///< running out of iterations throws nothing, so test this
+    std::string message;     ///< why it ended
     int iterations = 0;
 };
 

@@ -61,6 +61,7 @@ public:
     /// The leaves, by name and position.
     Parameters<T, Device> parameters() const { return parameters_; }
 
+    /// Their names and shapes, in the order of a call.
     std::vector<Argument> arguments() const;
 
     /// The result's shape, with `xg::dynamic` for the extents that depend on the arguments'.

@@ -148,7 +148,8 @@ private:
                               "): ", difference,
                               ". A size or anything else that changes must not reach a constant, a "
                               "loop or a branch: use mean, "
-                              "reshape with -1, zeros_like or broadcasting, pass it as an "
+                              "reshape with -1, a slice with a negative end, zeros_like or "
+                              "broadcasting, pass it as an "
                               "argument, or give the axis a fixed extent"});
         };
         const auto [a, b] = std::mismatch(graph.steps.begin(), graph.steps.end(),

@@ -1,4 +1,4 @@
-// Op: the interface of array ops, the library's and yours alike. It holds no SIMD code.
+// Op: the interface of array ops, which the library's own extend. It holds no SIMD code.
 #pragma once
 
 #include <xgrad/core/state.hpp>
@@ -79,6 +79,7 @@ protected:
     ~OpContext() = default;
 };
 
+/// What `Op::forward` reads and writes, valid during that call.
 template <class T, class Device = Cpu>
 class Forward : public OpContext<T, Device> {
 public:
@@ -95,6 +96,7 @@ private:
     virtual ArrayView<T> output_at(std::size_t k) const = 0;
 };
 
+/// What `Op::backward` reads and adds to, valid during that call.
 template <class T, class Device = Cpu>
 class Backward : public OpContext<T, Device> {
 public:
@@ -113,6 +115,7 @@ public:
     virtual void add_to_grad_rows(std::size_t i, std::span<const std::int64_t> rows,
                                   const T* values) const = 0;
 
+    /// An array that forward asked `save` for.
     virtual ArrayView<const T> saved(std::size_t j) const = 0;
 
     /// For the library: adds a whole row-major array, or takes it over.
@@ -141,6 +144,7 @@ class Jvp : public OpContext<T, Device> {
 public:
     /// An output's value. `GraphError` if it was not kept.
     ArrayView<const T> output(std::size_t k = 0) const { return output_at(k); }
+    /// An array that forward asked `save` for.
     virtual ArrayView<const T> saved(std::size_t j) const = 0;
 
     /// An input's tangent; zeros if it does not move.
@@ -181,11 +185,13 @@ public:
 
     virtual ~Op() = default;
 
+    /// Names the op in errors and in files.
     virtual std::string name() const = 0;
 
     /// The shape of one output. This is the place to throw `ShapeError` for unfit inputs.
     virtual Shape output_shape(std::span<const Shape> inputs, std::size_t output) const = 0;
 
+    /// Fills the outputs, which start as zeros.
     virtual void forward(const Forward<T, Device>& c) const = 0;
 
     /// The derivative as code on Vars, which serves every mode and order.

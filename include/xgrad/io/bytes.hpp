@@ -59,10 +59,11 @@ public:
         require_no_nul(path);
         on_system({name_, ": cannot be opened"}, [&] {
             file_ = platform::open_to_read(path);
-            if (!is_regular_file(path)) {
+            const std::optional<std::uint64_t> size = platform::regular_size(file_);
+            if (!size) {
                 fail<FormatError>({name_, ": is not a regular file"});
             }
-            size_ = platform::size_of(file_);
+            size_ = *size;
         });
     }
 

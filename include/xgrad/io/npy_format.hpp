@@ -131,9 +131,7 @@ private:
 /// All that comes before the elements, in version 1, padded to 64 bytes as NumPy does.
 inline std::string npy_preamble(std::string_view descr, const Shape& shape) {
     std::string header = join({"{'descr': '", descr, "', 'fortran_order': False, 'shape': ("});
-    for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-        header += join({axis > 0 ? ", " : "", shape[axis]});
-    }
+    header += join_all(shape);
     header += shape.rank() == 1 ? ",), }" : "), }";
     header += std::string(63 - (header.size() + 10) % 64, ' ') + '\n';
     return join(

@@ -62,6 +62,7 @@ public:
         }
     }
 
+    /// From `[batch, in, ...]` to `[batch, out, ...]`, with or without the batch.
     template <ArrayLike A>
     Var<T, Device> operator()(A&& input) const {
         const auto x = eager<Common<Var<T, Device>, A>>(std::forward<A>(input));
@@ -94,6 +95,7 @@ public:
     using Conv2d::Convolving::Convolving;
 };
 
+/// As torch.nn.ConvTranspose1d, with `weight[in, out / groups, kernel...]`.
 template <class T, class Device = Cpu>
 class ConvTranspose1d : public detail::sealed::Convolving<ConvTranspose1d<T, Device>, T, Device, 1,
                                                           ConvTransposeOptions> {
@@ -101,6 +103,7 @@ public:
     using ConvTranspose1d::Convolving::Convolving;
 };
 
+/// As torch.nn.ConvTranspose2d, with `weight[in, out / groups, kernel...]`.
 template <class T, class Device = Cpu>
 class ConvTranspose2d : public detail::sealed::Convolving<ConvTranspose2d<T, Device>, T, Device, 2,
                                                           ConvTransposeOptions> {

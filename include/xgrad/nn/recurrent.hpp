@@ -183,11 +183,13 @@ class Lstm : public detail::sealed::Recurrent<Lstm<T, Device>, T, Device, detail
 public:
     using Lstm::Recurrent::Recurrent;
 
+    /// `{y, h, c}` for `x[time, batch, in]` or a Ragged, from states of zeros.
     template <detail::Sequential X>
     auto operator()(const X& x) const {
         return apart(this->run(x));
     }
 
+    /// From `h0` and `c0` of `[layers · directions, batch, n]`.
     template <detail::Sequential X, detail::ArrayLike H, detail::ArrayLike C>
     auto operator()(const X& x, const H& h0, const C& c0) const {
         return apart(this->run(x, h0, c0));

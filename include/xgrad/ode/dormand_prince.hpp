@@ -15,7 +15,7 @@ public:
     DormandPrince(const System& system, const OdeOptions& options)
         : system_(system),
           options_(options),
-          room_((system.size() + P::width - 1) / P::width * P::width),
+          room_(rounded_up(system.size(), P::width)),
           memory_(10 * room_) {
         std::fill_n(is_integral_ + system.n * system.width, system.integrals, 1);
         for (std::size_t i = 0; i < slopes_.size(); ++i) {

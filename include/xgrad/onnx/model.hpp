@@ -35,10 +35,12 @@ public:
     /// parameters. `ShapeError`, which names it, for an input that is not as declared.
     std::vector<Value<T>> operator()(const std::vector<Value<T>>& inputs) const;
 
+    /// In the order in which a call takes the inputs, and gives the outputs.
     std::vector<std::string> input_names() const;
     std::vector<std::string> output_names() const;
 
-    /// The inputs' names and shapes, with `xg::dynamic` for the extents that are not fixed.
+    /// The inputs' names and shapes, with `xg::dynamic` for the extents that are not fixed. An
+    /// input that declares no shape has `[]`.
     std::vector<Argument> arguments() const;
 
     /// The real initialisers, by their names. They are frozen at first.

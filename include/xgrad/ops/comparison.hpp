@@ -2,6 +2,7 @@
 #pragma once
 
 #include <xgrad/graph/expression.hpp>
+#include <xgrad/ops/cast.hpp>
 
 namespace xg::detail::ops { inline namespace XGRAD_ISA {
 
@@ -55,10 +56,17 @@ auto operator>=(A&& a, B&& b) {
     return detail::elementwise<detail::ops::GreaterEqual>(std::forward<A>(a), std::forward<B>(b));
 }
 
+/// 1 or 0. Two arrays of Indices are compared as doubles, which are exact up to 2^53, and give
+/// those.
 template <class A, class B>
     requires detail::Arguments<A, B>
 auto equal(A&& a, B&& b) {
-    return detail::elementwise<detail::ops::Equal>(std::forward<A>(a), std::forward<B>(b));
+    if constexpr (detail::Native<A> && detail::Native<B> && detail::OfType<A, std::int64_t> &&
+                  detail::OfType<B, std::int64_t>) {
+        return detail::elementwise<detail::ops::Equal>(xg::cast<double>(a), xg::cast<double>(b));
+    } else {
+        return detail::elementwise<detail::ops::Equal>(std::forward<A>(a), std::forward<B>(b));
+    }
 }
 
 template <class A, class B>

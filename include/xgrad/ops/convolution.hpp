@@ -277,8 +277,10 @@ XGRAD_CONVOLUTION(conv1d, 1, ConvOptions)
 /// The same for `x[batch, in, height, width]` and `w[out, in / groups, height, width]`.
 XGRAD_CONVOLUTION(conv2d, 2, ConvOptions)
 
-/// The transposes of those two, with `w[in, out / groups, ...]`.
+/// The transpose of `conv1d`, with `w[in, out / groups, ...]`.
 XGRAD_CONVOLUTION(conv_transpose1d, 1, ConvTransposeOptions)
+
+/// The same for `x[batch, in, height, width]`.
 XGRAD_CONVOLUTION(conv_transpose2d, 2, ConvTransposeOptions)
 
 #undef XGRAD_CONVOLUTION

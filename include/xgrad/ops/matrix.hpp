@@ -13,18 +13,21 @@ struct TriangularOptions {
     bool transpose = false;
 };
 
+/// What `slogdet` gives.
 template <class A>
 struct SlogdetResult {
     A sign;
     A log_abs;
 };
 
+/// What `eigh` gives.
 template <class A>
 struct EighResult {
     A w;
     A v;
 };
 
+/// What `svd` gives.
 template <class A>
 struct SvdResult {
     A u;
@@ -32,6 +35,7 @@ struct SvdResult {
     A vh;
 };
 
+/// What `qr` gives.
 template <class A>
 struct QrResult {
     A q;
@@ -48,6 +52,7 @@ auto diag(A&& a) {
     return detail::real_op<detail::Diag>()(std::forward<A>(a));
 }
 
+/// The sum of the diagonal, from `[..., m, n]` to `[...]`.
 template <detail::ArrayLike A>
 auto trace(A&& a) {
     detail::require_matrix("trace", a.shape());

@@ -11,15 +11,15 @@
 namespace xg {
 
 struct MaxPoolOptions {
-    PerAxis kernel = 0;
+    PerAxis kernel = 0;                            ///< must be given
     std::optional<PerAxis> stride = std::nullopt;  ///< the kernel, unless given
-    PerAxis padding = 0;                           ///< at most half the kernel; never the maximum
+    PerAxis padding = 0;                           ///< at most half the dilated kernel; never wins
     PerAxis dilation = 1;
     bool ceil_mode = false;  ///< keeps a last window that hangs over the end
 };
 
 struct AvgPoolOptions {
-    PerAxis kernel = 0;
+    PerAxis kernel = 0;  ///< must be given
     std::optional<PerAxis> stride = std::nullopt;
     PerAxis padding = 0;
     bool ceil_mode = false;

@@ -155,7 +155,7 @@ auto roll(A&& x, detail::Integer shift, detail::Integer axis) {
         std::forward<A>(x));
 }
 
-/// Each element less the one before it along an axis, which gets one shorter.
+/// Each element less the one before it along an axis, which gets one shorter. An expression.
 template <detail::ArrayLike A>
 auto diff(A&& x, detail::Integer axis) {
     const auto whole = detail::eager(std::forward<A>(x));

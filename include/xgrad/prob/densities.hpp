@@ -1,8 +1,5 @@
-// Elementwise log densities, with all their constants, under Stan's names.
-//
-// Each takes arrays, which broadcast, or the numbers of scalar code, or plain numbers; counts may
-// be Indices. It is -inf outside the support, and NaN for an invalid parameter. On arrays it is an
-// expression, in which the terms of the parameters alone stand apart, so that they can be hoisted.
+// Elementwise log densities. The terms of the parameters alone stand apart, so that they can be
+// hoisted.
 #pragma once
 
 #include <xgrad/ops/exponential.hpp>
@@ -22,6 +19,12 @@ auto negative_binomial(const auto& n, const auto& odds, const auto& phi) {
 
 }}  // namespace xg::detail::XGRAD_ISA
 
+/// Log densities with all their constants, and the logarithms of their lower (`_lcdf`) and upper
+/// (`_lccdf`) tails, under Stan's names and in its order of arguments.
+///
+/// Each takes arrays, which broadcast and give an expression, or the numbers of scalar code, or
+/// plain numbers; counts may be Indices. A density is -inf outside the support, and NaN for an
+/// invalid parameter.
 namespace xg::prob { inline namespace XGRAD_ISA {
 
 [[XGRAD_INLINE]] inline auto normal_lpdf(const detail::Quantity auto& y,

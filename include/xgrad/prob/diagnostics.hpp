@@ -103,6 +103,10 @@ public:
         const Values squares = mapped(x, [&](double v) { return (v - d.mean) * (v - d.mean); });
         d.sd = std::sqrt(std::reduce(squares.begin(), squares.end()) / (count - 1));
         d.quantiles = {quantile(x, 0.05), quantile(x, 0.5), quantile(x, 0.95)};
+        if (std::ranges::adjacent_find(x, std::not_equal_to<>()) == x.end()) {
+            d.mean = x[0];  // which a sum may miss by rounding
+            d.sd = x.size() > 1 ? 0 : d.sd;
+        }
         if (draws_ < 4) {
             return d;
         }

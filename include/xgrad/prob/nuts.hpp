@@ -84,7 +84,12 @@ sampling::Density density_of(F& f, const Shape& shape) {
     } else if constexpr (std::invocable<F&, const Var<T>&>) {
         return on_doubles<T>([&f, shape](Span x, std::span<T> to) {
             const auto shaped = [&](const Var<T>& flat) {
-                return f(shape.rank() == 1 ? flat : xg::reshape(flat, shape));
+                auto density = f(shape.rank() == 1 ? flat : xg::reshape(flat, shape));
+                if (density.size() != 1) {
+                    fail<ShapeError>({"nuts: the log density must be one number, got ",
+                                      density.shape(), "; densities are elementwise, so sum them"});
+                }
+                return density;
             };
             return xg::value_and_grad_into(shaped, x, to);
         });

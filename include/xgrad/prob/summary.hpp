@@ -33,6 +33,9 @@ struct Summary {
              {"mean", "sd", "mcse", "5%", "50%", "95%", "ess", "ess_tail", "rhat"}) {
             text << std::setw(11) << title;
         }
+        // A quantity may be constant by its definition, but if all are, the chains are stuck.
+        const std::vector<T> spreads = s.sd.to_vector();
+        const bool moves = std::ranges::any_of(spreads, [](T sd) { return sd > 0; });
         int poor = 0;
         for (std::size_t i = 0; i < s.names.size(); ++i) {
             text << '\n' << s.names[i] << std::string(width - s.names[i].size(), ' ');
@@ -43,7 +46,7 @@ struct Summary {
             }
             text << std::fixed << std::setprecision(0) << std::setw(11) << s.ess(i) << std::setw(11)
                  << s.ess_tail(i) << std::setprecision(3) << std::setw(11) << s.rhat(i);
-            if (!(s.rhat(i) <= T(1.01))) {
+            if (!(s.rhat(i) <= T(1.01)) && !(moves && spreads[i] == 0)) {
                 text << " !";
                 ++poor;
             }

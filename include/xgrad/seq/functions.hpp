@@ -25,29 +25,32 @@ V over_sequences(const Ragged<V>& x, Settings... settings) {
 
 namespace xg::seq { inline namespace XGRAD_ISA {
 
-// These five turn `[rows, ...]` into `[sequences, ...]`.
-
+/// Each sequence's sum, from `[rows, ...]` to `[sequences, ...]`; 0 for an empty one.
 template <class V>
 V sum(const Ragged<V>& x) {
     return detail::over_sequences<detail::SegmentSum>(x, false);
 }
 
+/// Each sequence's mean, from `[rows, ...]` to `[sequences, ...]`; 0 for an empty one.
 template <class V>
 V mean(const Ragged<V>& x) {
     return detail::over_sequences<detail::SegmentSum>(x, true);
 }
 
+/// Each sequence's maximum, from `[rows, ...]` to `[sequences, ...]`; 0 for an empty one.
 /// Ties share the gradient, and a NaN wins.
 template <class V>
 V max(const Ragged<V>& x) {
     return detail::over_sequences<detail::SegmentMax>(x);
 }
 
+/// Each sequence's first row, from `[rows, ...]` to `[sequences, ...]`; 0 for an empty one.
 template <class V>
 V first(const Ragged<V>& x) {
     return detail::over_sequences<detail::PickRows>(x, detail::Pick::first);
 }
 
+/// Each sequence's last row, from `[rows, ...]` to `[sequences, ...]`; 0 for an empty one.
 template <class V>
 V last(const Ragged<V>& x) {
     return detail::over_sequences<detail::PickRows>(x, detail::Pick::last);
@@ -120,6 +123,7 @@ Ragged<V> softmax(const Ragged<V>& x) {
     return x.with_values(powers.values() / seq::expand(seq::sum(powers), x.offsets()).values());
 }
 
+/// Over each sequence's rows, for every feature apart.
 template <class V>
 Ragged<V> log_softmax(const Ragged<V>& x) {
     const auto shift = detail::sequence_shift(x);

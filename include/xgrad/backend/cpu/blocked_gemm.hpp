@@ -31,7 +31,7 @@ public:
         const double work = static_cast<double>(c.rows * c.cols) * static_cast<double>(a.cols);
         const Index length =
             even_part(extent, threads_for(work / products_per_thread, extent / unit), unit);
-        const Index shares = (extent + length - 1) / length;
+        const Index shares = divided_up(extent, length);
         const BlockedGemm gemm(by_rows ? length : c.rows, by_rows ? c.cols : length, a);
         const Buffer<T> memory(shares * gemm.memory_size());
         run_shares(shares, [&](Index share) {
@@ -68,8 +68,8 @@ private:
 
     /// For parts of c of up to `rows` by `cols`.
     BlockedGemm(Index rows, Index cols, const Matrix<const T>& a)
-        : depth_(even_part(a.cols, (a.cols + most_depth - 1) / most_depth, width)),
-          rows_(even_part(rows, (rows + most_rows - 1) / most_rows, block_rows)),
+        : depth_(even_part(a.cols, divided_up(a.cols, most_depth), width)),
+          rows_(even_part(rows, divided_up(rows, most_rows), block_rows)),
           packs_a_(a.row_stride == 1 && cols > 3 * panel_cols) {}
 
     /// For a panel, and then the slab if that is packed.

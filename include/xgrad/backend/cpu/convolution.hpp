@@ -170,8 +170,8 @@ private:
         const Index depth = std::ssize(f.places);
         const Index most = std::clamp<Index>((Index{1} << 18) / sizeof(T) * taps() / depth,
                                              2 * Panel<T>::most_cols, most_block);
-        const Index block = even_part(end - first, (end - first + most - 1) / most, P::width);
-        const Index blocks = (f.rows + block_rows - 1) / block_rows;
+        const Index block = even_part(end - first, divided_up(end - first, most), P::width);
+        const Index blocks = divided_up(f.rows, block_rows);
         const Index count =
             threads(static_cast<double>(f.rows * depth) * static_cast<double>(end - first), blocks);
         run_shares(count, [&](Index share) {
@@ -275,7 +275,7 @@ private:
             from[k] = staged.data() + places_[k];
             to[k] = sums.data() + k * padded;
         }
-        const Index length = even_part(at_.span, (at_.span + most - 1) / most, P::width);
+        const Index length = even_part(at_.span, divided_up(at_.span, most), P::width);
         // Summing in two levels keeps a long sum accurate in float.
         const auto level = static_cast<Index>(std::max(
             256.0, std::sqrt(static_cast<double>(n_.images * ((at_.span - 1) / length + 1)))));

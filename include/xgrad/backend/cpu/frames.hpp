@@ -156,7 +156,7 @@ public:
     FrameRecurrence(CellKind kind, const RecurrentArrays<const T>& w)
         : kind_(kind),
           n_(w.wh.rows),
-          depth_((n_ + chains - 1) / chains * chains),
+          depth_(rounded_up(n_, chains)),
           padded_(round_up_to_packs<T>(std::max(n_, depth_))),
           weights_(static_cast<std::size_t>(padded_ * depth_ * gates_of(kind))),
           inner_bias_(static_cast<std::size_t>(padded_)) {

@@ -28,9 +28,8 @@ public:
             tall.rows > (Index{1} << 19) / tall.cols) {
             return false;
         }
-        const Index packs = (tall.cols + width - 1) / width;
-        const Index safe =
-            tall.rows - (packs * width - tall.cols + tall.row_stride - 1) / tall.row_stride;
+        const Index packs = divided_up(tall.cols, width);
+        const Index safe = tall.rows - divided_up(packs * width - tall.cols, tall.row_stride);
         const Index whole = safe - safe % (transposed ? block_rows : width);
         if (transposed) {
             add_rows(tall, whole, packs, x, y, std::make_index_sequence<block_rows>{});

@@ -18,7 +18,7 @@ inline constexpr Index max_tile = 1024;
 
 template <class T>
 Index round_up_to_packs(Index count) {
-    return (count + Pack<T>::width - 1) / Pack<T>::width * Pack<T>::width;
+    return rounded_up(count, Pack<T>::width);
 }
 
 /// One statement's code. Every array holds `count` contiguous elements, a whole number of packs.

@@ -65,7 +65,7 @@ private:
     static PoolVector<T> first_taps(const Windows<T>& at) {
         const auto first = [](const WindowAxis& axis, Index window) {
             const Index tap =
-                (std::max<Index>(0, -axis.element(window, 0)) + axis.dilation - 1) / axis.dilation;
+                divided_up(std::max<Index>(0, -axis.element(window, 0)), axis.dilation);
             return tap < axis.taps && axis.holds(axis.element(window, tap)) ? tap : -1;
         };
         PoolVector<T> taps(static_cast<std::size_t>(at.span));

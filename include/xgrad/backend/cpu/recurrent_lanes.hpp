@@ -17,7 +17,7 @@ public:
         : at_(at),
           all_rows_(rows),
           work_(work),
-          count_((std::ssize(lanes) - share + shares - 1) / shares),
+          count_(divided_up(std::ssize(lanes) - share, shares)),
           memory_(count_ * at.states * at.padded),
           lanes_(count_),
           states_(count_),
@@ -43,7 +43,7 @@ public:
         const auto flush = [&] {
             wx.add_products(inputs.data(), 0, rows.data(), at_.gate(0), std::exchange(count, 0));
         };
-        for (const Index end = std::min(longest(), step + (most + count_ - 1) / count_); step < end;
+        for (const Index end = std::min(longest(), step + divided_up(most, count_)); step < end;
              ++step) {
             for (Index i = 0; i < count_ && lanes_[i].length > step; ++i) {
                 inputs[count] = x.at(row(i, step), 0);

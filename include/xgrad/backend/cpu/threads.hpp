@@ -65,7 +65,7 @@ inline Index threads_for(double worth, Index parts) {
 
 /// The least multiple of `unit` of which `parts` cover `extent`.
 inline Index even_part(Index extent, Index parts, Index unit) {
-    return (extent + parts * unit - 1) / (parts * unit) * unit;
+    return divided_up(extent, parts * unit) * unit;
 }
 
 [[gnu::noinline]] inline void run_on_threads(Index shares, void (*run)(const void*, Index),

@@ -123,7 +123,7 @@ private:
             }
             const auto first_from = [&](Index element) {
                 const Index distance = std::max<Index>(0, element + axis.before - remainder);
-                return std::min(staged_length(axis), (distance + axis.stride - 1) / axis.stride);
+                return std::min(staged_length(axis), divided_up(distance, axis.stride));
             };
             const Index first = first_from(0);
             phases.push_back({remainder, first, first_from(axis.size),

@@ -34,6 +34,10 @@ void set_cuda_stream(CudaStream stream);
 /// The stream that xgrad's work is queued on.
 CudaStream cuda_stream();
 
+/// Whether recurring work is captured and replayed as CUDA graphs, as it is at first. Turn that off
+/// if another thread may call `cudaDeviceSynchronize`, which fails during any capture.
+void set_cuda_graphs(bool allowed);
+
 }  // namespace xg
 
 namespace xg::detail::cuda {

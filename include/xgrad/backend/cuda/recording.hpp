@@ -17,11 +17,15 @@ public:
 
     Recording() = default;
 
+    /// As `set_cuda_graphs` has it.
+    static bool is_allowed();
+
     /// Runs `work`, and keeps what it asks of the device. The memory that it frees is kept too. All
     /// other memory that it uses must live as long as this.
     explicit Recording(const std::function<void()>& work);
 
-    /// False if the work read a value or factored a matrix, which a graph cannot do.
+    /// False if the work read a value or factored a matrix, which a graph cannot do, if it took
+    /// too much memory, or if the capture failed.
     explicit operator bool() const { return notes_ != nullptr; }
 
     /// Queues the same work on the same memory, in one launch.

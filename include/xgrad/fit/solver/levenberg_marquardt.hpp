@@ -80,6 +80,9 @@ public:
                 return *verdict;
             }
             const std::optional<Verdict> verdict = settle();
+            if (verdict && !verdict->converged && !course_.must_stop() && is_lost_in_rounding()) {
+                return solved;
+            }
             if (verdict && !(verdict->converged && falls_on_second_try())) {
                 return verdict->converged && has_run_off() ? ran_off : *verdict;
             }
@@ -103,6 +106,16 @@ public:
     }
 
 private:
+    static constexpr Verdict solved{
+        true, "converged: the residuals vanish, within the tolerance or rounding"};
+
+    /// Whether no step could be seen to lower the value. One residual's rounding moves x, and so
+    /// can leave another above its own.
+    bool is_lost_in_rounding() const {
+        const double rounding = length_of(roundings());
+        return std::isfinite(rounding) && length_of(r_) <= 2 * rounding && !has_run_off();
+    }
+
     bool is_singular() const {
         return is_all_but_singular() || full_model().rank() < course_.unknowns();
     }
@@ -198,8 +211,6 @@ private:
 
     /// Steps until the residuals vanish, or the steps stall, which gives no verdict.
     std::optional<Verdict> iterate() {
-        constexpr Verdict solved{
-            true, "converged: the residuals vanish, within the tolerance or rounding"};
         unsolved_ = false;
         radius_ = 3 * scaled_length(here_.x);
         radius_ = radius_ > 0 ? radius_ : length_of(r_);

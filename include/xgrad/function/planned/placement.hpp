@@ -14,7 +14,7 @@ public:
 
     explicit Placement(Index start = 0) : end_(whole_lines(start)) {}
 
-    static Index whole_lines(Index bytes) { return (bytes + line - 1) / line * line; }
+    static Index whole_lines(Index bytes) { return rounded_up(bytes, line); }
 
     Index size() const { return end_; }
 

@@ -14,7 +14,17 @@ public:
     /// The result, or null if the graph cannot be replayed.
     ArrayRef forward(const Graph& graph, std::span<const Handle> sources) {
         if (!std::exchange(tried_, true)) {
-            record(graph, sources);
+            try {
+                record(graph, sources);
+            } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): steps need less memory
+            }
+            if (!forward_) {
+                result_ = {};
+                seed_ = {};
+                sources_.clear();
+                gradients_.clear();
+                backward_ = {};
+            }
         } else if (forward_) {
             copy_in(sources);
             forward_.replay();
@@ -77,10 +87,6 @@ private:
         }
         if (forward && (backward_ || !result_.node)) {
             forward_ = std::move(forward);
-        } else {
-            result_ = {};
-            sources_.clear();
-            gradients_.clear();
         }
     }
 
@@ -159,7 +165,7 @@ Handle replay_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle
         key.insert(key.end(), source.value->shape().begin(), source.value->shape().end());
         key.push_back(source.node ? -1 : -2);
     }
-    const auto replay = suits_replay(*graph, sources)
+    const auto replay = cuda::Recording::is_allowed() && suits_replay(*graph, sources)
                             ? graph->executors->replays.template take<Replay<T, Device>>(key)
                             : nullptr;
     Handle result{replay ? replay->forward(*graph, sources) : ArrayRef()};

@@ -124,10 +124,10 @@ public:
         return y;
     }
 
-    /// h = a·h + b over time, for dense signals of one shape.
+    /// h = a·h + b over time, for dense signals of one shape. As in the op, h is a double.
     Signal scanned(const Signal& a, const Signal& b, const Timing& timing) {
         const Signal y = this->make(b.shape(), timing);
-        const Signal last = this->state(b.size());
+        const Signal last = this->state(b.size() * Index{sizeof(double) / sizeof(T)});
         this->begin();
         this->add(
             [places = std::array{this->place(a), this->place(b), this->place(y), this->place(last)},
@@ -138,7 +138,12 @@ public:
                 for (Index frame = 0, i = 0; frame < space.frames; ++frame) {
                     const bool starts = space.clock + lead + frame <= 0;
                     for (Index j = 0; j < size; ++j, ++i) {
-                        out[i] = h[j] = starts ? terms[i] : factors[i] * h[j] + terms[i];
+                        T* const kept = h + j * (sizeof(double) / sizeof(T));
+                        double state = 0;
+                        std::memcpy(&state, kept, sizeof(state));
+                        state = starts ? terms[i] : factors[i] * state + terms[i];
+                        std::memcpy(kept, &state, sizeof(state));
+                        out[i] = static_cast<T>(state);
                     }
                 }
             });

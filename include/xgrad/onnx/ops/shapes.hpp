@@ -106,7 +106,7 @@ Wire<T> split_op(Node<T>& n) {
     n.only("num_outputs", count);
     const auto ends = [=](Items<T> in) {
         const Index whole = in[0].shape(axis);
-        const Index most = (whole + count - 1) / count;
+        const Index most = divided_up(whole, count);
         const auto sizes = per_axis("split", in[1], count, [&](Index k) {
             return std::clamp<Index>(whole - k * most, 0, most);
         });

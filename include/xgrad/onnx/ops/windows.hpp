@@ -208,7 +208,7 @@ private:
             const Window::Axis& axis = window.axes.at(k);
             const Index start = axis.before + x.shape(2 + k);
             const Index room = start + axis.after - axis.span();
-            const Index last = (room + axis.stride - 1) / axis.stride * axis.stride;
+            const Index last = rounded_up(room, axis.stride);
             const Index over = ceil_mode && last < start ? std::max<Index>(last - room, 0) : 0;
             x = x.padded(2 + k, axis.before, axis.after + over, x.like(averages ? 0 : -infinity));
             counts = counts.padded(1 + k, axis.before, axis.after, x.like(counts_padding ? 1 : 0));
