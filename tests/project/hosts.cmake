@@ -55,7 +55,7 @@ elseif(WAY STREQUAL "FetchContent")
 endif()
 
 if(source)
-    separate_arguments(PARTS)
+    separate_arguments(PARTS UNIX_COMMAND "${PARTS}")
     file(GLOB headers RELATIVE ${ROOT}/include/xgrad ${ROOT}/include/xgrad/*.hpp)
     set(text "#include \"curve_fit.cpp\"\n")
     foreach(header ${headers})

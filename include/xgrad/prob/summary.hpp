@@ -35,7 +35,7 @@ struct Summary {
         }
         // A quantity may be constant by its definition, but if all are, the chains are stuck.
         const std::vector<T> spreads = s.sd.to_vector();
-        const bool moves = std::ranges::any_of(spreads, [](T sd) { return sd > 0; });
+        const bool moves = std::ranges::any_of(spreads, [](T x) { return x > 0; });
         int poor = 0;
         for (std::size_t i = 0; i < s.names.size(); ++i) {
             text << '\n' << s.names[i] << std::string(width - s.names[i].size(), ' ');

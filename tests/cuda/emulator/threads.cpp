@@ -87,12 +87,13 @@ void run_block() {
         return fiber.awaits != nullptr && fiber.awaits->round != fiber.round;
     };
     for (std::size_t used = 0, last = 0;;) {
-        // A thread that can go on does so before any new one starts.
+        // A thread that can go on does so before any new one starts, and a warp runs as far ahead
+        // of the others as it can.
         std::size_t next = used;
         for (std::size_t i = 0; i < used && next == used && block.ready > 0; ++i) {
             next = ready(block.fibers[(last + i) % used]) ? (last + i) % used : used;
         }
-        last = next;
+        last = next / warp * warp;
         block.ready -= next < used ? 1 : 0;
         if (next == used && block.started == threads) {
             for (std::size_t i = 0; i < used; ++i) {
