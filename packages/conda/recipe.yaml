@@ -14,12 +14,8 @@ build:
 
 requirements:
   build: [cxx-compiler, cmake, ninja]
-  host: &libraries
-    - xtensor >=0.24,<0.28
-    - xsimd >=8,<15
-    - nlohmann_json
-    - openblas
-  run: *libraries
+  host: ["xtensor >=0.24,<0.28", "xsimd >=8,<15", nlohmann_json, openblas]
+  run: ["xtensor >=0.24,<0.28", "xsimd >=8,<15", nlohmann_json, openblas]
 
 tests:
   - script:

@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::size_t capacity = std::size_t{1} << 35;
 constexpr std::size_t margin = 256;
-constexpr std::size_t largest_poisoned = std::size_t{1} << 26;
 
 struct Memory {
     char* base = static_cast<char*>(
@@ -35,6 +34,11 @@ struct Memory {
 Memory& memory() {
     static Memory& instance = *new Memory;
     return instance;
+}
+
+/// How much of a block is filled with NaNs.
+std::size_t poisoned(std::size_t bytes) {
+    return controls().idle ? 0 : std::min(bytes, std::size_t{1} << 26);
 }
 
 }  // namespace
@@ -71,7 +75,7 @@ void* Access::allocate(std::size_t bytes) const {
         all.used += (bytes / margin + 3) * margin;
         all.protect(PROT_READ | PROT_WRITE);
     }
-    std::memset(block - margin, 0xff, margin + std::min(bytes, largest_poisoned));
+    std::memset(block - margin, 0xff, margin + poisoned(bytes));
     std::memset(block + bytes, 0xff, margin);
     all.live[block] = bytes;
     ++controls().live_blocks;
@@ -87,7 +91,7 @@ void Access::release(void* block) const {
         2 * margin) {
         die("a kernel wrote beside a block");
     }
-    std::memset(first, 0xff, std::min(bytes, largest_poisoned));
+    std::memset(first, 0xff, poisoned(bytes));
     memory().free.emplace(bytes, first);
     --controls().live_blocks;
 }
