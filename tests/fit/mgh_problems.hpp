@@ -102,7 +102,10 @@ inline Number jennrich(const Numbers& x, int i) {
 }
 
 inline Number helix(const Numbers& x, int i) {
-    const Number turn = atan(x[1] / x[0]) / (2 * std::numbers::pi) + (x[0].real() < 0 ? 0.5 : 0);
+    const Number slope = x[1] / x[0];
+    // MinGW's complex atan loses a tiny imaginary part.
+    const Number angle(std::atan(slope.real()), slope.imag() / (1 + slope.real() * slope.real()));
+    const Number turn = angle / (2 * std::numbers::pi) + (x[0].real() < 0 ? 0.5 : 0);
     return i == 1   ? 10.0 * (x[2] - 10.0 * turn)
            : i == 2 ? 10.0 * (sqrt(square(x[0]) + square(x[1])) - 1.0)
                     : x[2];

@@ -365,7 +365,7 @@ TEST_CASE("a bad stride, group count, kernel or mask is named") {
 }
 
 TEST_CASE("layers have PyTorch's parameters, clone, and trace with dynamic axes") {
-    using Names = std::vector<std::string>;
+    using Listed = std::vector<std::string>;
     xg::Rng rng;
     const xg::nn::Conv2d<double> conv(4, 6, {3, 1}, rng, {.padding = {1, 0}, .groups = 2});
     const xg::nn::ConvTranspose1d<double> up(6, 4, 2, rng, {.stride = 2, .bias = false});
@@ -377,9 +377,9 @@ TEST_CASE("layers have PyTorch's parameters, clone, and trace with dynamic axes"
     CHECK(up.weight().shape() == xg::Shape{6, 4, 2});
     CHECK_ERROR(IndexError, "no 'bias'", up.bias());
     CHECK(norm.parameters().names() ==
-          Names{"weight", "bias", "running_mean", "running_var", "num_batches_tracked"});
+          Listed{"weight", "bias", "running_mean", "running_var", "num_batches_tracked"});
     CHECK(heads.parameters().names() ==
-          Names{"in_proj_weight", "in_proj_bias", "out_proj.weight", "out_proj.bias"});
+          Listed{"in_proj_weight", "in_proj_bias", "out_proj.weight", "out_proj.bias"});
 
     xg::Parameters<double> all;
     const auto add = [&](const char* name, const auto& layer) {

@@ -20,8 +20,9 @@ void check_export(const std::string& name, const xg::Function<T>& f) {
     const Folder own;
     const char* const shared = std::getenv("XGRAD_TEST_EXPORTS");  // NOLINT(concurrency-mt-unsafe)
     const Path base = shared != nullptr ? Path(shared) / name : own / name;
-    xg::onnx::save(base.string() + ".onnx", f);
-    const auto model = xg::onnx::Model<T>::load(base.string() + ".onnx");
+    const auto file = [&](const std::string& ending) { return Path(base).concat(ending); };
+    xg::onnx::save(file(".onnx"), f);
+    const auto model = xg::onnx::Model<T>::load(file(".onnx"));
     CHECK(model.arguments()[0].shape == f.arguments()[0].shape);
     for (const int size : {1, 7}) {
         xg::Shape shape = f.arguments()[0].shape;
@@ -32,8 +33,8 @@ void check_export(const std::string& name, const xg::Function<T>& f) {
         const xg::Tensor<T> x = wave<T>(size, shape);
         const xg::Tensor<T> y = f(x).value();
         CHECK(xg::allclose(first_output(model, {xg::constant(x)}), y, 1e-5, 1e-5));
-        xg::save_npy(base.string() + "." + std::to_string(size) + ".x.npy", x);
-        xg::save_npy(base.string() + "." + std::to_string(size) + ".y.npy", y);
+        xg::save_npy(file("." + std::to_string(size) + ".x.npy"), x);
+        xg::save_npy(file("." + std::to_string(size) + ".y.npy"), y);
     }
 }
 

@@ -302,12 +302,14 @@ TEST_CASE("external data is read from inside the model's folder only") {
     CHECK_ERROR(FormatError, "truncated", load("parts/w", "16"));
     CHECK_ERROR(FormatError, "the offset '-8'", load("parts/w", "-8"));
     CHECK_ERROR(FormatError, "lost: cannot be opened", load("lost"));
-    create_symlink(root / "secret", root / "model/link");
-    for (const std::string& outside :
-         {std::string("../secret"), std::string("link"), (root / "secret").string()}) {
+    for (const std::string& outside : {std::string("../secret"), (root / "secret").string()}) {
         CHECK_ERROR(FormatError, "not inside the model's folder", load(outside));
     }
     CHECK_ERROR(FormatError, "loaded by its path", onnx_model(with_external("w")));
+
+#ifndef _WIN32  // where MinGW's library cannot make a link
+    create_symlink(root / "secret", root / "model/link");
+    CHECK_ERROR(FormatError, "not inside the model's folder", load("link"));
 
     // As Hugging Face's cache has them.
     write_file(root / "blobs/1", onnx_file(with_external("cached")));
@@ -315,6 +317,7 @@ TEST_CASE("external data is read from inside the model's folder only") {
     create_symlink(root / "blobs/2", root / "model/cached");
     CHECK_VALUES(xg::onnx::Model<double>::load(root / "model/cached.onnx").parameters()["w"],
                  {1, 2});
+#endif
 }
 
 TEST_CASE("a Model is written back with its parameters, in their own types") {

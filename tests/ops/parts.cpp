@@ -223,7 +223,11 @@ TEST_CASE("inverse hyperbolic functions, rounding and digamma") {
                        0x1p52 + 1, 1e18,   2e18,  -1e308, 1e308,     inf,
                        -inf,       qnan};
     on_all(OP(asinh), std::asinh, edges);
-    on_all(OP(acosh), std::acosh, edges);
+    // MinGW's std::acosh loses digits near 1.
+    const auto exact_acosh = [](double x) {
+        return x >= 1 && x < 2 ? std::log1p((x - 1) + std::sqrt((x - 1) * (x + 1))) : std::acosh(x);
+    };
+    on_all(OP(acosh), exact_acosh, edges);
     on_all(OP(atanh), std::atanh, edges);
     on_all(OP(ceil), std::ceil, edges);
     on_all(OP(round), std::nearbyint, edges);

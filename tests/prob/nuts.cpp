@@ -70,7 +70,7 @@ TEST_CASE("nuts gives the same draws from the same seed, on any threads and from
     const auto watch = [&](int chain, int count, int total) {
         threads.insert(std::this_thread::get_id());
         done.at(chain) += count == done[chain] + 1 && total == 130 ? 1 : 0;
-        std::this_thread::sleep_for(std::chrono::microseconds(100));
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
     };
     const Density square = [](Reals x) { return -0.5 * x[0] * x[0]; };
     const prob::NutsOptions brief{.chains = 3, .warmup = 30, .draws = 100, .threads = 1};
