@@ -50,12 +50,15 @@ Pack<T> power_of_two(Pack<T> n) {
     return shift_bits(n + (rounder<T> + exponent_bias<T>), mantissa_bits<T>);
 }
 
-template <Floating T, class... More>
-Pack<T> horner(Pack<T> z, double first, More... more) {
+/// first + z·(second + z·(...)), for a pack or any other number.
+template <class N, class... More>
+N horner(N z, double first, More... more) {
     if constexpr (sizeof...(more) == 0) {
-        return first;
+        return N(first);
+    } else if constexpr (requires { simd::fma(z, z, z); }) {
+        return simd::fma(horner(z, more...), z, first);
     } else {
-        return fma(horner(z, more...), z, first);
+        return N(first + z * horner(z, more...));
     }
 }
 

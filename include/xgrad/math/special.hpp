@@ -25,16 +25,6 @@ struct ByFormula {
     }
 };
 
-/// first + z·(second + z·(...)).
-template <class N, class... More>
-N polynomial(N z, double first, More... more) {
-    if constexpr (sizeof...(More) == 0) {
-        return N(first);
-    } else {
-        return N(first + z * polynomial(z, more...));
-    }
-}
-
 struct Ndtr : ByFormula<Ndtr> {
     static constexpr std::string_view name = "ndtr";
     static constexpr int cost = 50;
@@ -98,16 +88,16 @@ struct Lbeta : ByFormula<Lbeta> {
     /// log Γ(x) less (x - ½)·log x - x + ½·log 2π.
     template <class N>
     static N remainder(N x) {
-        return polynomial(N(1 / (x * x)), 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188,
-                          -691.0 / 360360, 1.0 / 156) /
+        return simd::horner(N(1 / (x * x)), 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
+                            1.0 / 1188, -691.0 / 360360, 1.0 / 156) /
                x;
     }
 
     template <class N>
     static N remainder_slope(N x) {
         const N z = 1 / (x * x);
-        return -z * polynomial(z, 1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132,
-                               -691.0 / 32760, 1.0 / 12);
+        return -z * simd::horner(z, 1.0 / 12, -1.0 / 120, 1.0 / 252, -1.0 / 240, 1.0 / 132,
+                                 -691.0 / 32760, 1.0 / 12);
     }
 
     template <class N>

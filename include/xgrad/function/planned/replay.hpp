@@ -160,14 +160,15 @@ inline bool suits_replay(const Graph& graph, std::span<const Handle> sources) {
 
 template <class T, class Device>
 Handle replay_graph(const std::shared_ptr<const Graph>& graph, PoolVector<Handle> sources) {
+    if (!cuda::Recording::is_allowed() || !suits_replay(*graph, sources)) {
+        return graph->run(std::move(sources));
+    }
     std::vector<Index> key;
     for (const Handle& source : sources) {
         key.insert(key.end(), source.value->shape().begin(), source.value->shape().end());
         key.push_back(source.node ? -1 : -2);
     }
-    const auto replay = cuda::Recording::is_allowed() && suits_replay(*graph, sources)
-                            ? graph->executors->replays.template take<Replay<T, Device>>(key)
-                            : nullptr;
+    const auto replay = graph->executors->replays.template take<Replay<T, Device>>(key);
     Handle result{replay ? replay->forward(*graph, sources) : ArrayRef()};
     if (!result.value) {
         return graph->run(std::move(sources));
