@@ -62,6 +62,11 @@ if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_definitions(xgrad::dependencies INTERFACE XGRAD_MINGW_FLAGS)
 endif()
 
+# libc++ tells exceptions apart by the addresses of their names, so a plug-in must see the program's.
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    target_link_options(xgrad::dependencies INTERFACE "LINKER:--export-dynamic-symbol=_ZTSN2xg*")
+endif()
+
 # OpenBLAS includes LAPACK; with other libraries, the matrix ops and least_squares need one.
 if(NOT BLAS_LIBRARIES MATCHES "openblas" AND NOT TARGET LAPACK::LAPACK)
     find_package(LAPACK QUIET)

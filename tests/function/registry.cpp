@@ -63,6 +63,15 @@ TEST_CASE("a missing op, a taken name and an unfit plug-in are errors") {
     CHECK_ERROR(FormatError, "cannot be loaded", ops.load_plugin("kernel32.dll"));
 }
 
+TEST_CASE("what a plug-in throws is caught by its type") {
+    const auto file = file_with_own_ops();
+    xg::Registry<float> ops;
+    ops.load_plugin(TEST_PLUGIN);
+    const std::string edited = with_header_edit(
+        {reinterpret_cast<const char*>(file.data()), file.size()}, "factor", "weight");
+    CHECK_ERROR(FormatError, "factor", xg::Function<float>::load(bytes(edited), ops));
+}
+
 TEST_CASE("an own op is never mistaken for a built-in of its name") {
     const auto file =
         xg::trace_function<float>(xg::Elementwise<FalseExp>{}, xg::Input{"x", {}}).to_bytes();

@@ -15,38 +15,40 @@
 
 namespace xg {
 
+// They are visible so that one module catches another's: libc++ compares types by address.
+
 /// The base of every error below.
-struct Error : std::runtime_error {
+struct XGRAD_VISIBLE Error : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
 /// Shapes that do not fit together, or a size that cannot be represented.
-struct ShapeError : Error {
+struct XGRAD_VISIBLE ShapeError : Error {
     using Error::Error;
 };
 
 /// An axis, index, label or name that is out of range.
-struct IndexError : Error {
+struct XGRAD_VISIBLE IndexError : Error {
     using Error::Error;
 };
 
 /// A misuse of the graph, such as a second backward through it.
-struct GraphError : Error {
+struct XGRAD_VISIBLE GraphError : Error {
     using Error::Error;
 };
 
 /// A value that an operation cannot take, or a NaN under `DetectAnomaly`.
-struct NumericError : Error {
+struct XGRAD_VISIBLE NumericError : Error {
     using Error::Error;
 };
 
 /// A file that cannot be read as what it claims to be.
-struct FormatError : Error {
+struct XGRAD_VISIBLE FormatError : Error {
     using Error::Error;
 };
 
 /// A failure of the device or its driver.
-struct DeviceError : Error {
+struct XGRAD_VISIBLE DeviceError : Error {
     using Error::Error;
 };
 

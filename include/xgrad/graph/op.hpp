@@ -11,7 +11,7 @@ namespace xg {
 namespace detail {
 
 /// An op cannot go forward, which a Jacobian can work around.
-struct MissingRule : GraphError {
+struct XGRAD_VISIBLE MissingRule : GraphError {
     using GraphError::GraphError;
 };
 
