@@ -12,13 +12,19 @@ target_compile_definitions(test_main PUBLIC TEST_FILES="${CMAKE_CURRENT_SOURCE_D
 target_link_libraries(test_main PUBLIC
                       $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 
-option(XGRAD_SANITIZE "Build only the unit tests, under ASan and UBSan, and one under TSan" OFF)
+set(XGRAD_SANITIZE OFF CACHE STRING
+    "Build only the unit tests. ON: under ASan and UBSan, and one under TSan. thread: those on threads, under TSan")
 option(XGRAD_QUICK_TESTS "Keep only the groups of the engine, the core and files, without the cases tagged [slow]" OFF)
-if(XGRAD_SANITIZE)
-    target_compile_options(test_main PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
-    target_link_options(test_main PUBLIC -fsanitize=address,undefined)
-    target_compile_options(xgrad_runtime PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
+if(XGRAD_SANITIZE STREQUAL thread)
+    set(sanitize -fsanitize=thread)
+    set(cases TEST_SPEC *thread*)
+    target_link_options(test_main PUBLIC LINKER:-z,muldefs)  # TSan's operator new comes before the tests'
+elseif(XGRAD_SANITIZE)
+    set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all)
 endif()
+target_compile_options(test_main PUBLIC ${sanitize})
+target_link_options(test_main PUBLIC ${sanitize})
+target_compile_options(xgrad_runtime PRIVATE ${sanitize})
 
 # Every file pays some seconds for the headers, so groups compile as one.
 xgrad_program(xgrad_tests support/allocator.cpp support/system.cpp)
