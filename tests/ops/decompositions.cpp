@@ -219,13 +219,22 @@ TEST_CASE("repeated values give the gradient where there is one, and otherwise a
     // Values that are only close are not repeated, even in float.
     xg::Rng rng(1);
     const Tensor data = xg::uniform<double>({200, 100}, 0, 1, rng);
-    const auto whitened = [](const auto& x) {
-        const auto [w, v] = xg::eigh(xg::matmul(flipped(x), x));
-        return xg::sum(xg::square(xg::linear(v * xg::rsqrt(w), v) - 1));
+    const auto gram = [](const auto& x) { return xg::matmul(flipped(x), x); };
+    const auto whitening_slope = [&](const auto& at, const auto& shift) {
+        const auto whitened = [&](const auto& x) {
+            const auto [w, v] = xg::eigh(gram(x) + shift);
+            return xg::sum(xg::square(xg::linear(v * xg::rsqrt(w), v) - 1));
+        };
+        return std::get<1>(xg::value_and_grad(whitened, at));
     };
-    CHECK(xg::allclose(
-        xg::cast<double>(std::get<1>(xg::value_and_grad(whitened, xg::cast<float>(data)))),
-        std::get<1>(xg::value_and_grad(whitened, data)), 0, 1e-4));
+    // LAPACK decomposes a matrix near the one given, and how near depends on its release. So the
+    // gradient in double is taken at that one.
+    const xg::Tensor<float> narrow = xg::cast<float>(data);
+    const auto found = xg::eigh(gram(narrow));
+    const Tensor vectors = xg::cast<double>(found.v);
+    const Tensor shift = xg::linear(vectors * xg::cast<double>(found.w), vectors) - gram(data);
+    CHECK(xg::allclose(xg::cast<double>(whitening_slope(narrow, 0)), whitening_slope(data, shift),
+                       0, 1e-4));
     // At a kink of the values alone, it is one of the subgradients.
     const Tensor slope({4, 4}, gradient_of([](const V& x) { return xg::svd(x).s[0]; }, q));
     CHECK(difference(values_of(xg::svd(slope).s), {1, 0, 0, 0}, 1e-13, 1) == "");

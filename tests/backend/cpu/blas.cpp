@@ -5,6 +5,11 @@
 
 using namespace test;
 
+#if !__has_include(<cblas.h>)  // which xgrad does not need
+using CBLAS_ORDER = int;
+using CBLAS_TRANSPOSE = int;
+#endif
+
 namespace {
 
 struct Call {
