@@ -5,7 +5,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/xgradCuda.cmake)
 add_library(cuda_tests OBJECT arrays.cpp hosts.cpp layers.cpp matrices.cpp replays.cpp
             statements.cpp sums.cpp training.cpp ../support/expect.cpp ../support/files.cpp)
 xgrad_own_target(cuda_tests)
-set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_CODE_BEFORE_INCLUDE
+set_target_properties(cuda_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 UNITY_BUILD_CODE_BEFORE_INCLUDE
                       "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 target_compile_options(cuda_tests PRIVATE -O0)  # the kernels are what is tested
 target_compile_definitions(cuda_tests PUBLIC XGRAD_DEFINITIONS)  # as xgrad::cuda would have it

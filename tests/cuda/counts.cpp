@@ -93,6 +93,7 @@ TEST_CASE("cuda: the launches of chain and mlp") {
 }
 
 TEST_CASE("cuda: no graph holds much memory, and graphs can be turned off") {
+    const xg::detail::Override<bool> idle(emulator::controls().idle, true);  // while tracing, too
     const auto graphs_at = [](std::int64_t rows) {
         const Leaf x(array({rows, 1}));
         const auto f = xg::compile(
