@@ -85,3 +85,10 @@ if(ZLIB_FOUND)
 else()
     message(STATUS "Skipping the fashion_mnist example: it needs zlib (zlib1g-dev)")
 endif()
+
+foreach(name amp curve_errors fashion_evaluate force_field gaussian_process greeks lynx_hare minilm ode
+        onnx_tuning pedal pinn resnet speaker_id user_op with_ceres with_nlopt)
+    if(TARGET ${name})
+        xgrad_share_headers(${name})
+    endif()
+endforeach()

@@ -7,6 +7,7 @@ include(Catch)
 
 add_library(test_main STATIC support/main.cpp)
 xgrad_own_target(test_main)
+target_compile_options(test_main PRIVATE -O0)
 target_include_directories(test_main PUBLIC .)
 target_compile_definitions(test_main PUBLIC TEST_FILES="${CMAKE_CURRENT_SOURCE_DIR}/reference/files")
 target_link_libraries(test_main PUBLIC
@@ -31,7 +32,9 @@ xgrad_program(xgrad_tests support/allocator.cpp support/system.cpp)
 xgrad_unity(xgrad_tests)
 set(XGRAD_TEST_FLAGS "" CACHE STRING "Further flags for the unit tests, with g++")
 mark_as_advanced(XGRAD_TEST_FLAGS)
-target_compile_options(xgrad_tests PRIVATE "$<$<CXX_COMPILER_ID:GNU>:${XGRAD_TEST_FLAGS}>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    xgrad_share_headers(xgrad_tests ${XGRAD_TEST_FLAGS})
+endif()
 function(test_group name)
     list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE sources)
     target_sources(xgrad_tests PRIVATE ${sources})
@@ -64,18 +67,20 @@ test_group(files function/compile function/format function/function function/reg
            io/parameters io/replace_file io/safetensors robust/failures robust/random_programs seq/traced support/expect support/expect_op
            support/expect_op_test support/files support/plain)
 
-# These compile hundreds of statements and run few, so they are not optimised. They link last.
+# These compile hundreds of statements and run few, so they are not optimised. The linker keeps the
+# first copy of an inline function, so they come last, even after the runtime.
 if(NOT XGRAD_QUICK_TESTS)
     add_library(science_tests OBJECT ops/decompositions.cpp ops/parts.cpp ode/equations.cpp
                 examples/pretrained.cpp function/stream.cpp io/resume.cpp nn/networks.cpp)
     xgrad_own_target(science_tests)
     xgrad_unity(science_tests)
-    target_compile_options(science_tests PRIVATE -O0)
+    xgrad_share_headers(science_tests -O0)
     set(libraries xgrad::runtime $<TARGET_NAME_IF_EXISTS:xgrad::sundials>)
     if(TARGET xgrad::prob)
         list(APPEND libraries xgrad::prob)
         target_sources(science_tests PRIVATE prob/densities.cpp prob/multivariate.cpp prob/nuts.cpp)
         target_sources(xgrad_tests PRIVATE prob/posteriors.cpp)
+        set_source_files_properties(prob/posteriors.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
     else()
         message(WARNING "Skipping the tests of <xgrad/prob.hpp>: they need Boost.Math (libboost-dev)")
     endif()
@@ -97,8 +102,14 @@ if(NOT XGRAD_QUICK_TESTS)
     else()
         message(WARNING "Skipping the tests of <xgrad/onnx.hpp>: they need protozero (libprotozero-dev)")
     endif()
+    find_package(Eigen3 3.4 QUIET NO_MODULE)
+    if(Eigen3_FOUND)
+        list(APPEND libraries Eigen3::Eigen)
+        target_sources(science_tests PRIVATE eigen/matrices.cpp)
+    endif()
     target_link_libraries(science_tests PRIVATE test_main ${libraries})
-    target_link_libraries(xgrad_tests PRIVATE ${libraries} $<TARGET_OBJECTS:science_tests>)
+    target_link_libraries(xgrad_tests PRIVATE ${libraries} $<TARGET_OBJECTS:xgrad_runtime>
+                          $<TARGET_OBJECTS:science_tests>)
     add_dependencies(xgrad_tests science_tests)
 endif()
 
@@ -132,13 +143,6 @@ endif()
 add_test(NAME "every case, in one process and on one thread" COMMAND xgrad_tests ~[long]~[.])
 set_tests_properties("every case, in one process and on one thread" PROPERTIES
                      ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
-
-find_package(Eigen3 3.4 QUIET NO_MODULE)
-if(Eigen3_FOUND)
-    test_group(eigen eigen/matrices)
-    set_source_files_properties(eigen/matrices.cpp PROPERTIES COMPILE_OPTIONS -O0)
-    target_link_libraries(xgrad_tests PRIVATE Eigen3::Eigen)
-endif()
 
 add_subdirectory(project)
 if(XGRAD_TEST_DOCS)

@@ -1,6 +1,6 @@
 xgrad_program(mpi_tests parameters.cpp gpus.cpp)
 target_link_libraries(mpi_tests PRIVATE xgrad::mpi)
-target_compile_options(mpi_tests PRIVATE -O0)
+xgrad_share_headers(mpi_tests -O0)
 
 set(launch ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
 set(tests "mpi: 2 ranks" "mpi: 3 ranks")

@@ -69,7 +69,7 @@ foreach(page ${pages})
         continue()
     endif()
     xgrad_program(${name} ${name}.cpp)
-    target_compile_options(${name} PRIVATE -O0)  # quicker to build, and tests debug builds
+    xgrad_share_headers(${name} -O0)  # quicker to build, and tests debug builds
     if(name STREQUAL docs_parallel)
         target_link_libraries(${name} PRIVATE xgrad::mpi)  # and tests/mpi runs it
     else()
@@ -83,7 +83,7 @@ function(merged_program target)
                        COMMAND ${CMAKE_COMMAND} "-DPROGRAMS=${ARGN}" -DOUTPUT=${target}.cpp -P ${script}
                        DEPENDS ${ARGN} ${script} VERBATIM)
     xgrad_program(${target} ${target}.cpp)
-    target_compile_options(${target} PRIVATE -O0)
+    xgrad_share_headers(${target} -O0)
 endfunction()
 if(XGRAD_TEST_DOCS)
     merged_program(docs_pages ${merged})
@@ -91,6 +91,7 @@ if(XGRAD_TEST_DOCS)
 endif()
 if(XGRAD_CUDA AND XGRAD_TEST_DOCS)
     target_link_libraries(docs_cuda PRIVATE xgrad::cuda)
+    set_target_properties(docs_cuda PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 endif()
 add_test(NAME "the code in docs/examples is that of the examples"
          COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/excerpts.cmake)

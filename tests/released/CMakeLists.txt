@@ -18,5 +18,5 @@ endforeach()
 merged_program(released_pages ${changed})
 
 xgrad_program(released_saved saved.cpp)
-target_compile_options(released_saved PRIVATE -O0)
+xgrad_share_headers(released_saved -O0)
 add_test(NAME "released: its files open" COMMAND released_saved ${CMAKE_CURRENT_SOURCE_DIR}/saved)
