@@ -144,13 +144,14 @@ add_test(NAME "every case, in one process and on one thread" COMMAND xgrad_tests
 set_tests_properties("every case, in one process and on one thread" PROPERTIES
                      ENVIRONMENT "OMP_NUM_THREADS=1;OPENBLAS_NUM_THREADS=1")
 
+# The largest files come first, so that no core waits at the end.
+if(XGRAD_CUDA)
+    add_subdirectory(cuda)
+endif()
 add_subdirectory(project)
 if(XGRAD_TEST_DOCS)
     add_subdirectory(released)
 endif()
 if(TARGET xgrad::mpi)
     add_subdirectory(mpi)
-endif()
-if(XGRAD_CUDA)
-    add_subdirectory(cuda)
 endif()
